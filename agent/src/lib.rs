@@ -1,0 +1,10 @@
+//! cairn's daemon and command line.
+//!
+//! A sample moves one way: `sampler` takes it from the kernel, `symbols` names its frames,
+//! `profile` holds it, and `export` or `server` hands it out. `pipeline` joins the stages.
+
+pub mod cli;
+
+pub mod pipeline;
+
+pub mod profile;

@@ -1,0 +1,44 @@
+//! What to sample, and how often.
+
+use std::path::PathBuf;
+
+use crate::profile::Labels;
+
+/// Which processes to sample: those that match any field, or the whole host if all are empty.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Filter {
+    /// These processes, with their threads and their present and future descendants.
+    pub pids: Vec<u32>,
+    /// The tasks in these cgroups and below. Each is a directory of a cgroup file system, or a
+    /// path as `/proc/PID/cgroup` shows it.
+    pub cgroups: Vec<PathBuf>,
+    /// The commands that this process starts from now on, from their `exec`, and their descendants.
+    pub commands: bool,
+}
+
+impl Filter {
+    /// Whether every process is sampled.
+    pub fn is_whole_host(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+/// How a pipeline runs.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// Samples per second on each CPU.
+    pub frequency: u32,
+    /// Which processes to sample.
+    pub filter: Filter,
+    /// Labels to add to every sample.
+    pub labels: Labels,
+    /// Whether to turn on the kernel's run-time statistics for BPF, if the privilege is there.
+    pub bpf_statistics: bool,
+}
+
+impl Settings {
+    /// Samples what `filter` lets through at `frequency`, with every other setting at its default.
+    pub fn new(frequency: u32, filter: Filter) -> Self {
+        Self { frequency, filter, labels: Labels::default(), bpf_statistics: false }
+    }
+}

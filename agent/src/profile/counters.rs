@@ -1,0 +1,36 @@
+//! The account of every sample.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+/// Counts since sampling began. It serializes to the object that `--stats` writes.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Counters {
+    /// Ticks that passed the filter: `samples_delivered + samples_lost + in_flight`.
+    pub samples_taken: u64,
+    /// `complete + sum(incomplete)`, and also `walked_in_kernel + walked_deferred`.
+    pub samples_delivered: u64,
+    /// Samples for which a ring or a queue had no room.
+    pub samples_lost: u64,
+    /// Samples between the kernel and delivery. Zero once sampling has stopped.
+    pub in_flight: u64,
+    /// Stacks that reach a root.
+    pub complete: u64,
+    /// Stacks that do not, by the word of their reason. Reasons that never occurred are left out.
+    pub incomplete: BTreeMap<String, u64>,
+    /// Walks that the BPF program finished.
+    pub walked_in_kernel: u64,
+    /// Walks that the daemon finished from a copy of the stack.
+    pub walked_deferred: u64,
+    /// Times that the kernel throttled the timer. Its ticks then are not in `samples_taken`.
+    pub throttled: u64,
+    /// Troubles that cairn met and got over, by name. Those that never occurred are left out.
+    pub faults: BTreeMap<String, u64>,
+    /// The time spent in the sampling program, if the kernel's statistics are on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bpf_run_ns: Option<u64>,
+    /// Runs of the sampling program, filtered out or not, if the kernel's statistics are on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bpf_runs: Option<u64>,
+}

@@ -1,0 +1,48 @@
+//! One named frame of a stack.
+
+use std::sync::Arc;
+
+/// What kind of code a frame ran.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum FrameKind {
+    /// Machine code from a file, in user space.
+    #[default]
+    Native,
+    /// The kernel, one of its modules, or a BPF program.
+    Kernel,
+    /// Machine code that was generated at run time.
+    Jit,
+}
+
+/// The file that a frame's code came from.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Module {
+    /// The file's name without its directory, such as `libc.so.6`, or `[kernel]` or `[vdso]`.
+    pub name: String,
+    /// The GNU build ID in lower-case hex, or empty.
+    pub build_id: String,
+}
+
+/// One function on a stack. Its strings come from the profiled program and may hold any character.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Frame {
+    /// The demangled name, or `file+0xOFFSET` of the function's start if it has no symbol.
+    pub name: Arc<str>,
+    /// What kind of code it is.
+    pub kind: FrameKind,
+    /// Whether the compiler inlined it into the frame before it.
+    pub inlined: bool,
+    /// The file that holds its code, if there is one.
+    pub module: Option<Arc<Module>>,
+    /// The source file, if debug data names it.
+    pub file: Option<Arc<str>>,
+    /// The line in `file` that was running, or zero.
+    pub line: u32,
+}
+
+impl Frame {
+    /// A frame of which only the name and kind are known.
+    pub fn new(name: impl Into<Arc<str>>, kind: FrameKind) -> Self {
+        Self { name: name.into(), kind, ..Self::default() }
+    }
+}

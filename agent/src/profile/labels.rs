@@ -1,0 +1,40 @@
+//! What is known about the task that a sample came from.
+
+use std::sync::Arc;
+
+/// A set of named values, sorted by name. An absent label is the same as an empty one.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Labels(Box<[(Arc<str>, Arc<str>)]>);
+
+impl Labels {
+    /// The process's name.
+    pub const COMM: &str = "comm";
+    /// The thread's name.
+    pub const THREAD: &str = "thread";
+    /// The process ID, as the agent sees it.
+    pub const PID: &str = "pid";
+    /// The labels that the agent gives samples by itself.
+    pub const BUILT_IN: &[&str] = &[Self::COMM, Self::PID, Self::THREAD];
+
+    /// The value of a label, or the empty string.
+    pub fn get(&self, name: &str) -> &str {
+        self.iter().find(|(key, _)| *key == name).map_or("", |(_, value)| value)
+    }
+
+    /// Every name and value, by name.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(name, value)| (&**name, &**value))
+    }
+}
+
+/// Of two values for one name the first stays. Empty values are left out.
+impl<N: Into<Arc<str>>, V: Into<Arc<str>>> FromIterator<(N, V)> for Labels {
+    fn from_iter<I: IntoIterator<Item = (N, V)>>(pairs: I) -> Self {
+        let mut pairs: Vec<(Arc<str>, Arc<str>)> =
+            pairs.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
+        pairs.sort_by(|a, b| a.0.cmp(&b.0));
+        pairs.dedup_by(|later, first| later.0 == first.0);
+        pairs.retain(|(_, value)| !value.is_empty());
+        Self(pairs.into())
+    }
+}

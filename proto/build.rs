@@ -1,0 +1,2 @@
+//! Generates the API.
+fn main() {}
