@@ -1,0 +1,88 @@
+# shellcheck shell=bash
+# Installs what the scripts need and this machine lacks. Source it; it prints only to stderr.
+
+CAIRN_CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/cairn
+mkdir -p "$CAIRN_CACHE"
+
+say() {
+    printf '%s: %s\n' "${0##*/}" "$*" >&2
+}
+
+die() {
+    say "$@"
+    exit 1
+}
+
+# Runs a command as root, through sudo only if the user is not root.
+as_root() {
+    if ((EUID == 0)); then
+        "$@"
+    else
+        command -v sudo >/dev/null || die "\"$*\" needs root, and there is no sudo. Run this as root."
+        sudo -- "$@"
+    fi
+}
+
+# need_packages PACKAGE...: installs those of these Debian or Ubuntu packages that are missing.
+need_packages() {
+    if ! command -v dpkg-query >/dev/null; then
+        say "there is no apt here, so these are taken to be installed: $*"
+        return
+    fi
+    local package missing=()
+    for package; do
+        [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null) == installed* ]] ||
+            missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    say "installing ${missing[*]}"
+    # One source that fails to update does not matter, if the others have the packages.
+    as_root apt-get -qq update >&2 || true
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq -y -o DPkg::Lock::Timeout=300 \
+        install --no-install-recommends "${missing[@]}" >&2 ||
+        die "cannot install ${missing[*]}. Install them, then run this again."
+}
+
+# Puts micromamba on PATH. If it is missing, the conda project's own library, which pip can
+# install, fetches it from conda-forge.
+need_micromamba() {
+    local prefix=$CAIRN_CACHE/micromamba
+    command -v micromamba >/dev/null && return
+    if [[ ! -x $prefix/bin/micromamba ]]; then
+        say "installing micromamba into $prefix"
+        need_packages ca-certificates python3-venv
+        local venv=$CAIRN_CACHE/rattler
+        {
+            python3 -m venv --clear "$venv" &&
+                "$venv/bin/pip" install --quiet --disable-pip-version-check py-rattler &&
+                "$venv/bin/python" "${BASH_SOURCE[0]%/*}/fetch_micromamba.py" "$prefix"
+        } >&2 || true
+        rm -rf "$venv"
+        [[ -x $prefix/bin/micromamba ]] ||
+            die "cannot install micromamba. Install it as its manual says, put it on PATH, and run this again."
+    fi
+    PATH=$PATH:$prefix/bin
+}
+
+# need_conda NAME SPEC...: installs conda-forge packages into $CAIRN_CACHE/NAME, unless these very
+# specs are there already, and puts their programs first on PATH.
+need_conda() {
+    local prefix=$CAIRN_CACHE/$1 verb=create
+    shift
+    if [[ $(cat "$prefix/.specs" 2>/dev/null) != "$*" ]]; then
+        need_micromamba
+        say "installing $* into $prefix"
+        [[ -d $prefix/conda-meta ]] && verb=install
+        micromamba "$verb" --yes --quiet --prefix "$prefix" --override-channels \
+            --channel conda-forge "$@" >&2 || die "cannot install $* from conda-forge"
+        echo "$*" >"$prefix/.specs"
+    fi
+    PATH=$prefix/bin:$PATH
+}
+
+# Checks for cargo, and installs the C linker that it needs.
+need_rust() {
+    command -v cargo >/dev/null || PATH=$PATH:${CARGO_HOME:-$HOME/.cargo}/bin
+    command -v cargo >/dev/null || die "cargo is missing. Install stable Rust with rustup."
+    command -v cc >/dev/null || need_packages gcc libc6-dev
+}
