@@ -1,6 +1,47 @@
 //! The command line: one file per subcommand.
 
+mod failure;
+mod logging;
+pub mod output;
+
+use std::process::ExitCode;
+
+use clap::{ArgAction, Parser, Subcommand};
+use tracing::level_filters::LevelFilter;
+
+pub use self::failure::{Usage, report};
+
+/// An always-on CPU profiler for Linux that needs no frame pointers.
+#[derive(Parser)]
+#[command(name = "cairn", version, propagate_version = true, max_term_width = 100)]
+struct Cli {
+    /// Log more; repeat for more still. CAIRN_LOG sets the level to start from
+    #[arg(short, long, global = true, action = ArgAction::Count, display_order = 900)]
+    verbose: u8,
+
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {}
+
+impl Command {
+    fn run(self) -> anyhow::Result<ExitCode> {
+        match self {}
+    }
+
+    fn log_level(&self) -> LevelFilter {
+        LevelFilter::WARN
+    }
+}
+
 /// Runs the command line and returns its exit status.
-pub fn main() -> std::process::ExitCode {
-    std::process::ExitCode::FAILURE
+pub fn main() -> ExitCode {
+    Cli::try_parse().map_or_else(|error| error.exit(), run).unwrap_or_else(|error| report(&error))
+}
+
+fn run(cli: Cli) -> anyhow::Result<ExitCode> {
+    logging::start(cli.command.log_level(), cli.verbose)?;
+    cli.command.run()
 }

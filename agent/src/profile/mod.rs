@@ -3,6 +3,8 @@
 mod counters;
 mod frame;
 mod labels;
+mod matcher;
+mod merged;
 mod reason;
 mod sample;
 mod stack;
@@ -11,6 +13,8 @@ pub use self::{
     counters::Counters,
     frame::{Frame, FrameKind, Module},
     labels::Labels,
+    matcher::{Matcher, MatcherError},
+    merged::{Entry, Profile, ProfileType, Weight},
     reason::Reason,
     sample::Sample,
     stack::Stack,

@@ -1,0 +1,72 @@
+//! How an error reaches the user: one message on stderr, and an exit status.
+
+use std::{
+    io::{self, Write},
+    process::ExitCode,
+    sync::LazyLock,
+};
+
+use regex::Regex;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+use crate::export::text::printable;
+
+/// A wrong call, as opposed to a failure. It exits with 2, under any context.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Usage(pub String);
+
+/// Prints `cairn: what: why. What to do` and returns the status to exit with.
+///
+/// A reader of stdout that has seen enough, as `head` has, is no failure.
+pub fn report(error: &anyhow::Error) -> ExitCode {
+    if is_broken_pipe(error) && stdout_is_closed() {
+        return ExitCode::SUCCESS;
+    }
+    // If stderr is gone too, the status is all that is left to say it with.
+    let _ = writeln!(io::stderr(), "cairn: {}", message(error));
+    ExitCode::from(status(error))
+}
+
+fn status(error: &anyhow::Error) -> u8 {
+    if error.is::<Usage>() || error.chain().any(|cause| cause.is::<Usage>()) { 2 } else { 1 }
+}
+
+fn message(error: &anyhow::Error) -> String {
+    static ERRNO: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r" \(os error [0-9]+\)").expect("the pattern is valid"));
+    let message = format!("{error:#}");
+    ERRNO.replace_all(&message, "").lines().map(printable).collect::<Vec<_>>().join("\n")
+}
+
+fn is_broken_pipe(error: &anyhow::Error) -> bool {
+    let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<io::Error>());
+    causes.any(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
+}
+
+fn stdout_is_closed() -> bool {
+    let stdout = io::stdout();
+    // Errors and hang-ups are reported without being asked for.
+    let mut watched = [PollFd::new(&stdout, PollFlags::empty())];
+    poll(&mut watched, Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
+}
+
+#[cfg(test)]
+mod tests {
+    use anyhow::anyhow;
+
+    use super::*;
+
+    #[test]
+    fn a_wrong_call_exits_with_2_under_any_context() {
+        assert_eq!(status(&anyhow!(Usage("no".into())).context("cannot start")), 2);
+        assert_eq!(status(&anyhow!("why").context(Usage("no".into()))), 2);
+        assert_eq!(status(&anyhow!("no").context("cannot start")), 1);
+    }
+
+    #[test]
+    fn a_message_is_its_causes_without_error_numbers_or_escapes() {
+        let error = anyhow!(io::Error::from_raw_os_error(2)).context("cannot read \x1b[2J");
+        assert_eq!(message(&error), r"cannot read \x1b[2J: No such file or directory");
+    }
+}

@@ -1,0 +1,88 @@
+//! Logs on stderr, at the level that `CAIRN_LOG` and `-v` ask for.
+
+use std::io::{self, IsTerminal};
+
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::{filter::Targets, fmt, prelude::*};
+
+use super::Usage;
+
+const LEVELS: [LevelFilter; 6] = [
+    LevelFilter::OFF,
+    LevelFilter::ERROR,
+    LevelFilter::WARN,
+    LevelFilter::INFO,
+    LevelFilter::DEBUG,
+    LevelFilter::TRACE,
+];
+
+/// Sends `tracing`'s events, and the `log` crate's records, to stderr.
+pub fn start(default: LevelFilter, verbose: u8) -> anyhow::Result<()> {
+    let setting = std::env::var_os("CAIRN_LOG").unwrap_or_default();
+    let targets = targets(&setting.to_string_lossy(), default, verbose)?;
+    let colour = io::stderr().is_terminal()
+        && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    let lines = fmt::layer()
+        .with_writer(io::stderr)
+        .with_ansi(colour)
+        .with_target(false)
+        // It would report a closed stderr on stderr, and panic.
+        .log_internal_errors(false);
+    Ok(tracing_subscriber::registry().with(lines).with(targets).try_init()?)
+}
+
+/// A bare level is for cairn's own crates. Libraries say more than warnings only when named.
+fn targets(setting: &str, default: LevelFilter, verbose: u8) -> Result<Targets, Usage> {
+    let setting = setting.to_lowercase();
+    let mut own = default;
+    let mut named = Vec::new();
+    for part in setting.split(',').map(str::trim).filter(|part| !part.is_empty()) {
+        match part.split_once('=') {
+            Some((target, word)) => named.push((target.trim(), level(word.trim())?)),
+            None => own = level(part)?,
+        }
+    }
+    let louder = LEVELS.into_iter().filter(|level| *level >= own).nth(verbose.into());
+    let own = louder.unwrap_or(LevelFilter::TRACE);
+    let libraries = own.min(LevelFilter::WARN);
+    Ok(Targets::new().with_default(libraries).with_target("cairn", own).with_targets(named))
+}
+
+fn level(word: &str) -> Result<LevelFilter, Usage> {
+    if word == "warning" {
+        return Ok(LevelFilter::WARN);
+    }
+    word.parse().map_err(|_| {
+        Usage(format!(
+            "cannot use CAIRN_LOG: {word:?} is not a level. Use off, error, warn, info, debug or trace"
+        ))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use tracing::Level;
+
+    use super::*;
+
+    #[test]
+    fn a_level_in_any_case_is_for_cairn_alone() {
+        let targets = targets(" Debug\r\n", LevelFilter::WARN, 0).unwrap();
+        assert!(targets.would_enable("cairn_agent::sampler", &Level::DEBUG));
+        assert!(!targets.would_enable("cairn_agent::sampler", &Level::TRACE));
+        assert!(!targets.would_enable("h2", &Level::INFO));
+    }
+
+    #[test]
+    fn each_v_adds_a_level_and_a_library_can_be_named() {
+        let targets = targets("H2=TRACE", LevelFilter::WARN, 1).unwrap();
+        assert!(targets.would_enable("cairn_agent", &Level::INFO));
+        assert!(!targets.would_enable("cairn_agent", &Level::DEBUG));
+        assert!(targets.would_enable("h2::codec", &Level::TRACE));
+    }
+
+    #[test]
+    fn an_unknown_level_is_named() {
+        assert!(targets("loud", LevelFilter::WARN, 0).unwrap_err().0.contains("\"loud\""));
+    }
+}

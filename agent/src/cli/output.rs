@@ -1,0 +1,137 @@
+//! `-o` and `--format`: where a profile goes, and as what.
+
+use std::{
+    io::{self, BufWriter, IsTerminal, Write},
+    path::{Path, PathBuf},
+};
+
+use anyhow::Context;
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+
+use super::Usage;
+use crate::{
+    export::{Format, PendingFile},
+    profile::Profile,
+};
+
+/// The flags of the commands that write a profile.
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct OutputArgs {
+    /// Write to FILE, or to stdout for "-". Its extension picks the format: .svg, .pb.gz, .folded
+    /// or .json
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+
+    /// The format, whatever the extension [default: top, without -o]
+    #[arg(long, ignore_case = true, value_parser = format_names())]
+    pub format: Option<String>,
+}
+
+/// A destination that is known to be writable, and its format.
+#[derive(Debug)]
+pub struct Output {
+    format: Format,
+    file: Option<PendingFile>,
+}
+
+fn format_names() -> impl TypedValueParser<Value = String> {
+    let names = Format::ALL.map(|format| PossibleValue::new(format.name()));
+    PossibleValuesParser::new(names.into_iter().chain([PossibleValue::new("html").hide(true)]))
+}
+
+impl OutputArgs {
+    /// Checks the format and the destination, so that no recording is made in vain.
+    ///
+    /// `owner` is the user and group to give the file to.
+    pub fn prepare(&self, owner: Option<(u32, u32)>) -> anyhow::Result<Output> {
+        let format = self.chosen_format()?;
+        let file = self.file().map(|path| PendingFile::create(path, owner)).transpose()?;
+        let terminal =
+            file.as_ref().map_or_else(|| io::stdout().is_terminal(), PendingFile::is_terminal);
+        if format == Format::Pprof && terminal {
+            let message = "cannot write pprof to a terminal: it is binary. Use -o FILE.pb.gz";
+            return Err(Usage(message.into()).into());
+        }
+        Ok(Output { format, file })
+    }
+
+    fn file(&self) -> Option<&Path> {
+        self.output.as_deref().filter(|path| path.as_os_str() != "-")
+    }
+
+    fn chosen_format(&self) -> Result<Format, Usage> {
+        let html = || {
+            Usage(
+                "cannot write HTML: this version has no such format. \
+                 Use -o FILE.svg for a flame graph that zooms and searches in a browser"
+                    .into(),
+            )
+        };
+        if let Some(name) = &self.format {
+            // The parser lets no other unknown name through.
+            return Format::from_name(name).ok_or_else(html);
+        }
+        let Some(path) = self.file() else { return Ok(Format::Top) };
+        if ["/dev/null", "/dev/stdout", "/dev/stderr"].map(Path::new).contains(&path) {
+            return Ok(Format::Top);
+        }
+        if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("html")) {
+            return Err(html());
+        }
+        Format::from_extension(path).ok_or_else(|| {
+            Usage(format!(
+                "cannot write {}: its extension names no known format. \
+                 Use .svg, .pb.gz, .folded or .json, or give --format",
+                path.display()
+            ))
+        })
+    }
+}
+
+impl Output {
+    /// The file as the user named it, or `None` for stdout.
+    pub fn path(&self) -> Option<&Path> {
+        self.file.as_ref().map(PendingFile::path)
+    }
+
+    /// The format that will be written.
+    pub fn format(&self) -> Format {
+        self.format
+    }
+
+    /// Writes the profile.
+    pub fn write(self, profile: &Profile) -> anyhow::Result<()> {
+        if let Some(file) = self.file {
+            return file.finish(|out| self.format.write(profile, out));
+        }
+        let mut out = BufWriter::new(io::stdout().lock());
+        let written = self.format.write(profile, &mut out).and_then(|()| out.flush());
+        written.context("cannot write to stdout")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn choose(output: Option<&str>, format: Option<&str>) -> Result<Format, Usage> {
+        OutputArgs { output: output.map(Into::into), format: format.map(Into::into) }
+            .chosen_format()
+    }
+
+    #[test]
+    fn the_extension_picks_in_any_case_unless_a_format_is_given() {
+        assert_eq!(choose(Some("a.b/CPU.Pb.GZ"), None).unwrap(), Format::Pprof);
+        assert_eq!(choose(Some("x.SVG"), None).unwrap(), Format::Svg);
+        assert_eq!(choose(Some("x.svg"), Some("Folded")).unwrap(), Format::Folded);
+        assert_eq!(choose(Some("-"), None).unwrap(), Format::Top);
+        assert_eq!(choose(None, None).unwrap(), Format::Top);
+    }
+
+    #[test]
+    fn an_unknown_type_is_a_wrong_call() {
+        assert!(choose(Some("x.png"), None).unwrap_err().0.contains("x.png"));
+        assert!(choose(Some("x.HTML"), None).unwrap_err().0.contains("cannot write HTML"));
+        assert!(choose(None, Some("html")).unwrap_err().0.contains("cannot write HTML"));
+    }
+}

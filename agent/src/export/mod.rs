@@ -1,0 +1,79 @@
+//! Writes a profile out: one file per format.
+
+mod dictionary;
+mod file;
+pub mod folded;
+pub mod json;
+mod pprof;
+mod replacement;
+mod svg;
+pub mod text;
+mod top;
+
+use std::{
+    io::{self, Write},
+    path::Path,
+};
+
+pub use self::file::PendingFile;
+use crate::profile::Profile;
+
+/// A way to write a profile.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// A table of the hottest functions.
+    Top,
+    /// One line per stack.
+    Folded,
+    /// The gzipped protocol buffer that `go tool pprof` reads.
+    Pprof,
+    /// A flame graph.
+    Svg,
+    /// The whole profile as one JSON object.
+    Json,
+}
+
+impl Format {
+    /// Every format.
+    pub const ALL: [Self; 5] = [Self::Top, Self::Folded, Self::Pprof, Self::Svg, Self::Json];
+
+    /// Its name on the command line.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Top => "top",
+            Self::Folded => "folded",
+            Self::Pprof => "pprof",
+            Self::Svg => "svg",
+            Self::Json => "json",
+        }
+    }
+
+    /// The format of this name, in any letter case.
+    pub fn from_name(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|format| format.name().eq_ignore_ascii_case(name))
+    }
+
+    /// The format that a file's name ends in, in any letter case.
+    pub fn from_extension(path: &Path) -> Option<Self> {
+        let name = path.file_name()?.to_string_lossy().to_ascii_lowercase();
+        let extensions = [
+            (".folded", Self::Folded),
+            (".pb.gz", Self::Pprof),
+            (".pprof", Self::Pprof),
+            (".svg", Self::Svg),
+            (".json", Self::Json),
+        ];
+        extensions.into_iter().find(|(end, _)| name.ends_with(end)).map(|(_, format)| format)
+    }
+
+    /// Writes `profile` to `out`, which should be buffered.
+    pub fn write(self, profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
+        match self {
+            Self::Top => top::write(profile, out),
+            Self::Folded => folded::write(profile, out),
+            Self::Pprof => pprof::write(profile, out),
+            Self::Svg => svg::write(profile, out),
+            Self::Json => json::write(profile, out),
+        }
+    }
+}

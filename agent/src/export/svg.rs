@@ -1,0 +1,79 @@
+//! A flame graph, drawn by inferno.
+
+use std::{
+    collections::HashSet,
+    hash::BuildHasher,
+    io::{self, Write},
+};
+
+use inferno::flamegraph::{
+    self, Options, TextTruncateDirection,
+    color::{BackgroundColor, Color, PaletteMap},
+};
+
+use super::{folded, top};
+use crate::profile::Profile;
+
+/// Writes the graph of `profile`.
+pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
+    let mut stacks = folded::fold(profile);
+    if stacks.is_empty() {
+        return write_empty(profile, out);
+    }
+    // inferno sorts whole lines, which puts `f2` between `f` and `f;g` and so cuts `f` in two.
+    // As a "flame chart" it keeps the order given, reversed.
+    stacks.sort_by(|(a, _), (b, _)| b.split(';').cmp(a.split(';')));
+    let mut palette = palette(stacks.iter().map(|(line, _)| line.as_str()));
+    let lines: Vec<_> = stacks.into_iter().map(|(line, count)| format!("{line} {count}")).collect();
+
+    let mut options = Options::default();
+    options.flame_chart = true;
+    options.title = "CPU flame graph".into();
+    options.subtitle = Some(top::summary(profile));
+    options.palette_map = Some(&mut palette);
+    options.bgcolors = Some(BackgroundColor::Grey);
+    options.text_truncate_direction = TextTruncateDirection::Right;
+    flamegraph::from_lines(&mut options, lines.iter().map(String::as_str), out)
+}
+
+/// inferno takes an empty profile for an error.
+fn write_empty(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
+    writeln!(
+        out,
+        r#"<?xml version="1.0" encoding="UTF-8"?>
+<svg xmlns="http://www.w3.org/2000/svg" width="1200" height="60">
+<rect width="100%" height="100%" fill="rgb(248,248,248)"/>
+<text x="50%" y="34" text-anchor="middle" font-family="monospace">{}</text>
+</svg>"#,
+        top::summary(profile)
+    )
+}
+
+fn palette<'a>(lines: impl Iterator<Item = &'a str> + Clone) -> PaletteMap {
+    const PROCESS: Color = Color { r: 190, g: 195, b: 205 };
+    let mut palette = PaletteMap::default();
+    // The frame under all others has no name.
+    palette.insert("", PROCESS);
+    for comm in lines.clone().filter_map(|line| line.split(';').next()) {
+        palette.insert(comm, PROCESS);
+    }
+    // Colours go by name, so a function wins over a process of the same name.
+    let names: HashSet<&str> = lines.flat_map(|line| line.split(';').skip(1)).collect();
+    for name in names {
+        palette.insert(name, colour(name));
+    }
+    palette
+}
+
+/// A hue for the frame's kind, in a shade that tells neighbours apart and is the same in each run.
+fn colour(name: &str) -> Color {
+    let shade = (foldhash::quality::FixedState::default().hash_one(name) % 48) as u8;
+    let (r, g, b) = match name.rsplit_once("_[").map(|(_, mark)| mark) {
+        _ if name.starts_with("[incomplete: ") => (215, 130, 230),
+        Some("k]") => (245, 160 + shade, 50),
+        Some("i]") => (90 + shade, 195 + shade / 2, 215),
+        Some("j]") => (100 + shade, 205, 90 + shade),
+        _ => (240, 100 + shade, 85 + shade / 2),
+    };
+    Color { r, g, b }
+}
