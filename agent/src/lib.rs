@@ -10,3 +10,5 @@ pub mod export;
 pub mod pipeline;
 
 pub mod profile;
+
+pub mod symbols;
