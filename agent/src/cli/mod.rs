@@ -1,8 +1,11 @@
 //! The command line: one file per subcommand.
 
+mod doctor;
 mod failure;
 mod logging;
 pub mod output;
+mod record;
+pub mod sampling;
 
 use std::process::ExitCode;
 
@@ -24,11 +27,19 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Profile a command, some processes or the whole host
+    Record(record::Args),
+    /// Check that this host can be profiled, and say what to do if not
+    Doctor(doctor::Args),
+}
 
 impl Command {
     fn run(self) -> anyhow::Result<ExitCode> {
-        match self {}
+        match self {
+            Self::Record(args) => record::run(args),
+            Self::Doctor(args) => doctor::run(args),
+        }
     }
 
     fn log_level(&self) -> LevelFilter {

@@ -1,0 +1,145 @@
+//! `cairn record`: samples a command, some processes or the host, and writes one profile.
+
+mod command;
+mod duration;
+mod invoker;
+mod processes;
+mod progress;
+mod recording;
+mod results;
+mod signals;
+
+use std::{ffi::OsString, path::PathBuf, process::ExitCode, time::Duration};
+
+use self::{
+    command::Command, invoker::Invoker, processes::Processes, progress::Progress,
+    recording::Recording, results::Results, signals::Signals,
+};
+use super::{Usage, output::OutputArgs, report, sampling::SamplingArgs};
+use crate::pipeline::Settings;
+
+const DEFAULT_FREQUENCY: u32 = 99;
+
+/// The status that tells cairn's own failure from a command's, as with `env` and `timeout`.
+const OWN_FAILURE: u8 = 125;
+
+/// The options of `record`.
+#[derive(Debug, clap::Args)]
+#[command(
+    override_usage = "cairn record [OPTIONS] (--pid PID... | --cgroup PATH... | --all | -- COMMAND...)"
+)]
+pub struct Args {
+    #[command(flatten)]
+    sampling: SamplingArgs,
+
+    /// Sample the whole host
+    #[arg(short, long, conflicts_with_all = ["pid", "cgroup", "command"])]
+    all: bool,
+
+    /// Stop after this long: 10, 1.5s, 2m, "1m 30s"
+    #[arg(short, long, value_parser = duration::parse)]
+    duration: Option<Duration>,
+
+    #[command(flatten)]
+    output: OutputArgs,
+
+    /// Write the counters to FILE as JSON, or to stdout for "-"
+    #[arg(long, value_name = "FILE")]
+    stats: Option<PathBuf>,
+
+    /// Under sudo, run the command as root and leave the files to root
+    #[arg(long)]
+    as_root: bool,
+
+    /// Run this command and sample it, with its threads and descendants
+    #[arg(trailing_var_arg = true, conflicts_with_all = ["pid", "cgroup"])]
+    command: Vec<OsString>,
+}
+
+/// Records, writes the results, and returns the command's status if there is a command.
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    match record(&args) {
+        Err(error) if !args.command.is_empty() && !error.is::<Usage>() => Ok(fail(&error)),
+        outcome => outcome,
+    }
+}
+
+fn record(args: &Args) -> anyhow::Result<ExitCode> {
+    let settings = settings(args)?;
+    let invoker = if args.as_root { None } else { Invoker::find()? };
+    let results = Results::prepare(&args.output, args.stats.as_deref(), invoker.as_ref())?;
+    match args.command.split_first() {
+        Some((name, arguments)) => {
+            let command = Command::find(name, arguments, invoker)?;
+            record_command(&settings, args.duration, command, results)
+        }
+        None => record_running(&settings, args.duration, results),
+    }
+}
+
+fn settings(args: &Args) -> anyhow::Result<Settings> {
+    let mut settings = args.sampling.settings(DEFAULT_FREQUENCY)?;
+    settings.filter.commands = !args.command.is_empty();
+    settings.bpf_statistics = args.stats.is_some();
+    if settings.filter.is_whole_host() && !args.all {
+        let message = "nothing to record. Give -- COMMAND, --pid PID, --cgroup PATH or --all";
+        return Err(Usage(message.into()).into());
+    }
+    Ok(settings)
+}
+
+fn record_running(
+    settings: &Settings,
+    duration: Option<Duration>,
+    results: Results,
+) -> anyhow::Result<ExitCode> {
+    let signals = Signals::take(false)?;
+    let mut processes = Processes::watch(&settings.filter);
+    let recording = Recording::start(settings, duration)?;
+    let progress = Progress::show(settings.frequency, duration);
+    while let Some(pause) = recording.next_pause() {
+        progress.update(recording.elapsed(), &recording.counters());
+        if signals.wait(Some(pause))?.is_some() || processes.have_ended() {
+            break;
+        }
+    }
+    let finished = recording.finish();
+    drop(progress);
+    results.write(&finished?)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn record_command(
+    settings: &Settings,
+    duration: Option<Duration>,
+    command: Command,
+    results: Results,
+) -> anyhow::Result<ExitCode> {
+    let signals = Signals::take(true)?;
+    let recording = Recording::start(settings, duration)?;
+    // A Ctrl-C this early was meant to keep the command from running.
+    if let Some(request) = signals.wait(Some(Duration::ZERO))? {
+        return Ok(command::status_for(request.signal as i32));
+    }
+    progress::announce(command.name(), settings.frequency);
+    let mut child = command.spawn(signals.inheritance())?;
+    while let Some(pause) = recording.next_pause() {
+        if let Some(request) = signals.wait(Some(pause))? {
+            child.pass_on(request);
+            break;
+        }
+        if child.status()?.is_some() {
+            break;
+        }
+    }
+    // A failure is told at once, but the command still has the terminal until it ends.
+    let written = recording.finish().and_then(|finished| results.write(&finished));
+    let failure = written.err().map(|error| fail(&error));
+    let status = child.wait(&signals)?;
+    Ok(failure.unwrap_or(status))
+}
+
+fn fail(error: &anyhow::Error) -> ExitCode {
+    report(error);
+    ExitCode::from(OWN_FAILURE)
+}

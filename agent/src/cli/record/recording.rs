@@ -1,0 +1,69 @@
+//! A pipeline that merges its samples into one profile.
+
+use std::{
+    mem,
+    sync::{Arc, Mutex, PoisonError},
+    time::{Duration, Instant, SystemTime},
+};
+
+use crate::{
+    pipeline::{Monitor, Pipeline, Settings},
+    profile::{Counters, Profile, Sample},
+};
+
+/// How often a recording looks at its progress and its processes.
+const TICK: Duration = Duration::from_millis(100);
+
+/// A recording under way.
+pub struct Recording {
+    pipeline: Pipeline,
+    monitor: Monitor,
+    profile: Arc<Mutex<Profile>>,
+    start: Instant,
+    start_time: SystemTime,
+    duration: Option<Duration>,
+}
+
+/// What a recording gave.
+pub struct Finished {
+    pub profile: Profile,
+    pub counters: Counters,
+}
+
+impl Recording {
+    pub fn start(settings: &Settings, duration: Option<Duration>) -> anyhow::Result<Self> {
+        let profile = Arc::<Mutex<Profile>>::default();
+        let shared = profile.clone();
+        // Nothing else takes the lock until the pipeline has stopped, so the sink never waits.
+        let sink = move |samples: &[Sample]| {
+            shared.lock().unwrap_or_else(PoisonError::into_inner).extend(samples);
+        };
+        let pipeline = Pipeline::start(settings, Box::new(sink))?;
+        let (start, start_time) = (Instant::now(), SystemTime::now());
+        Ok(Self { monitor: pipeline.monitor(), pipeline, profile, start, start_time, duration })
+    }
+
+    pub fn elapsed(&self) -> Duration {
+        self.start.elapsed()
+    }
+
+    pub fn counters(&self) -> Counters {
+        self.monitor.counters()
+    }
+
+    /// How long to wait before looking again, or `None` if the time is up or the pipeline failed.
+    pub fn next_pause(&self) -> Option<Duration> {
+        let left = self.duration.map_or(Some(TICK), |all| all.checked_sub(self.elapsed()))?;
+        self.monitor.is_running().then_some(left.min(TICK))
+    }
+
+    pub fn finish(self) -> anyhow::Result<Finished> {
+        let range = self.start_time..self.start_time + self.elapsed();
+        let counters = self.pipeline.stop()?;
+        let mut profile =
+            mem::take(&mut *self.profile.lock().unwrap_or_else(PoisonError::into_inner));
+        profile.cover(range);
+        profile.add_lost(counters.samples_lost);
+        Ok(Finished { profile, counters })
+    }
+}

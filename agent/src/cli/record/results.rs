@@ -1,0 +1,73 @@
+//! Writes the profile and the counters.
+
+use std::{
+    fs,
+    io::{self, Write},
+    path::{Path, PathBuf},
+};
+
+use anyhow::Context;
+
+use super::{invoker::Invoker, progress, recording::Finished};
+use crate::{
+    cli::{
+        Usage,
+        output::{Output, OutputArgs},
+    },
+    export::PendingFile,
+    profile::Counters,
+};
+
+/// Destinations that are known to be writable.
+pub struct Results {
+    output: Output,
+    stats: Option<PendingFile>,
+}
+
+impl Results {
+    pub fn prepare(
+        output: &OutputArgs,
+        stats: Option<&Path>,
+        invoker: Option<&Invoker>,
+    ) -> anyhow::Result<Self> {
+        let owner = invoker.map(Invoker::owner);
+        let output = output.prepare(owner)?;
+        let stats = stats.map(|path| if path == "-" { Path::new("/dev/stdout") } else { path });
+        if let Some(file) = stats.and_then(regular_file)
+            && output.path().and_then(regular_file).as_ref() == Some(&file)
+        {
+            let file = file.display();
+            return Err(Usage(format!("-o and --stats both name {file}. Give each its own")).into());
+        }
+        let stats = stats.map(|path| PendingFile::create(path, owner)).transpose()?;
+        Ok(Self { output, stats })
+    }
+
+    /// Writes each file even if the other fails, and then the closing line.
+    pub fn write(self, Finished { profile, counters }: &Finished) -> anyhow::Result<()> {
+        let path = self.output.path().map(Path::to_owned);
+        let written = self.output.write(profile).or_else(|error| {
+            // A reader such as `head` has seen enough.
+            let kind = error.downcast_ref().map(io::Error::kind);
+            if kind == Some(io::ErrorKind::BrokenPipe) { Ok(()) } else { Err(error) }
+        });
+        let stats = self.stats.map(|file| file.finish(|out| write_counters(counters, out)));
+        written?;
+        progress::conclude(counters, path.as_deref());
+        stats.transpose().map(drop).context("the profile was written, but not the counters")
+    }
+}
+
+fn write_counters(counters: &Counters, out: &mut dyn Write) -> io::Result<()> {
+    serde_json::to_writer_pretty(&mut *out, counters)?;
+    writeln!(out)
+}
+
+/// The one name of the regular file that `path` is or would become.
+fn regular_file(path: &Path) -> Option<PathBuf> {
+    if path.exists() {
+        return fs::canonicalize(path).ok().filter(|file| file.is_file());
+    }
+    let path = std::path::absolute(path).ok()?;
+    Some(fs::canonicalize(path.parent()?).ok()?.join(path.file_name()?))
+}

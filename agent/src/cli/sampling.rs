@@ -1,0 +1,124 @@
+//! The options that say what to sample, for `record` and `agent`.
+
+use std::path::PathBuf;
+
+use crate::pipeline::{Filter, Settings};
+
+/// The rate and the filter.
+#[derive(Clone, Debug, clap::Args)]
+pub struct SamplingArgs {
+    /// Samples per second on each CPU [default: 99 for record, 19 for agent]
+    #[arg(short = 'F', long, value_name = "HZ", value_parser = parse_frequency)]
+    frequency: Option<u32>,
+
+    /// Sample these processes, with their threads and descendants
+    #[arg(short, long, value_name = "PID", num_args = 1.., value_parser = parse_pids)]
+    pid: Vec<List<u32>>,
+
+    /// Sample the tasks in these cgroups and below: directories, or paths as in /proc/PID/cgroup
+    #[arg(long, value_name = "PATH", num_args = 1.., value_parser = parse_cgroups)]
+    cgroup: Vec<List<PathBuf>>,
+}
+
+/// The values in one argument. There is at least one, or an empty shell variable would select the
+/// whole host.
+#[derive(Clone, Debug)]
+struct List<T>(Vec<T>);
+
+impl SamplingArgs {
+    /// The settings that these options ask for.
+    pub fn settings(&self, default_frequency: u32) -> anyhow::Result<Settings> {
+        let filter =
+            Filter { pids: distinct(&self.pid), cgroups: distinct(&self.cgroup), commands: false };
+        Ok(Settings::new(self.frequency.unwrap_or(default_frequency), filter))
+    }
+}
+
+fn distinct<T: Clone + Ord>(lists: &[List<T>]) -> Vec<T> {
+    let mut values: Vec<T> = lists.iter().flat_map(|list| list.0.clone()).collect();
+    values.sort();
+    values.dedup();
+    values
+}
+
+fn parse_frequency(text: &str) -> Result<u32, &'static str> {
+    let text = text.trim().to_ascii_lowercase();
+    let number = text.strip_suffix("hz").unwrap_or(&text).trim_end();
+    let frequency = number.parse().ok().filter(|&frequency| frequency > 0);
+    frequency.ok_or("a rate is a whole number of samples per second, 1 or more, such as 99")
+}
+
+/// Takes what `pgrep` and `pidof` print, as well as commas.
+fn parse_pids(text: &str) -> Result<List<u32>, String> {
+    let words = text.split(|c: char| c == ',' || c.is_whitespace()).filter(|word| !word.is_empty());
+    let pids = words.map(|word| match word.parse::<i32>() {
+        Ok(pid @ 1..) => Ok(pid.unsigned_abs()),
+        _ => Err(format!("{word:?} is not a process ID; \"pgrep NAME\" finds one")),
+    });
+    let pids = pids.collect::<Result<Vec<_>, _>>()?;
+    if pids.is_empty() { Err("it holds no process ID".into()) } else { Ok(List(pids)) }
+}
+
+/// In an absolute path, a comma separates only if another absolute path follows it, since cgroup
+/// v1 has directories such as `cpu,cpuacct`.
+fn parse_cgroups(text: &str) -> Result<List<PathBuf>, &'static str> {
+    let mut paths: Vec<String> = Vec::new();
+    for part in text.split(',').map(str::trim).filter(|part| !part.is_empty()) {
+        match paths.last_mut() {
+            Some(path) if path.starts_with('/') && !part.starts_with('/') => {
+                path.extend([",", part]);
+            }
+            _ => paths.push(part.into()),
+        }
+    }
+    if paths.is_empty() {
+        return Err("it holds no path");
+    }
+    Ok(List(paths.into_iter().map(PathBuf::from).collect()))
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+
+    #[derive(Parser)]
+    struct Call {
+        #[command(flatten)]
+        sampling: SamplingArgs,
+    }
+
+    fn settings(args: &[&str]) -> Option<Settings> {
+        let call = Call::try_parse_from(["cairn"].iter().chain(args)).ok()?;
+        call.sampling.settings(19).ok()
+    }
+
+    #[test]
+    fn pids_come_repeated_listed_or_as_pgrep_prints_them() {
+        let found = settings(&["--pid", "3", "1,2,", "--pid", "4\r\n5 3\n"]).unwrap();
+        assert_eq!((found.frequency, found.filter.pids), (19, vec![1, 2, 3, 4, 5]));
+    }
+
+    #[test]
+    fn an_empty_or_wrong_value_is_refused_and_never_means_the_whole_host() {
+        for pid in ["", " , ", "0", "nginx", "2147483648"] {
+            assert!(settings(&["--pid", pid]).is_none(), "{pid:?}");
+        }
+        assert!(settings(&["--cgroup", ""]).is_none());
+    }
+
+    #[test]
+    fn a_comma_inside_a_cgroup_path_stays() {
+        let found = settings(&["--cgroup", "/sys/fs/cgroup/cpu,cpuacct/a, /b", "c,d"]).unwrap();
+        let paths = ["/b", "/sys/fs/cgroup/cpu,cpuacct/a", "c", "d"];
+        assert_eq!(found.filter.cgroups, paths.map(PathBuf::from));
+    }
+
+    #[test]
+    fn a_rate_may_carry_its_unit() {
+        let rate = |text| settings(&["-F", text]).map(|settings| settings.frequency);
+        assert_eq!(["997", "997Hz", " 997 hz"].map(rate), [Some(997); 3]);
+        assert_eq!(["0", "9.5", "fast", ""].map(rate), [None; 4]);
+    }
+}
