@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Installs what the scripts need and this machine lacks. Source it; it prints only to stderr.
 
-CAIRN_CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/cairn
+CAIRN_CACHE=${CAIRN_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/cairn}
 mkdir -p "$CAIRN_CACHE"
 
 say() {
