@@ -1,0 +1,21 @@
+//! Runs the `cairn` binary on real programs and the real kernel. It needs root: see `scripts/test`.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod bad_input;
+mod clients;
+mod commands;
+mod counts;
+mod doctor;
+mod filters;
+mod kernel;
+mod languages;
+mod lives;
+mod signals;
+mod sudo;
+
+#[test]
+fn stacks_are_right_on_linux_5_10() {
+    kernel::check("5.10");
+}

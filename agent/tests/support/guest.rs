@@ -1,0 +1,26 @@
+//! Runs a script on another kernel, through `scripts/guest`.
+
+use std::time::Duration;
+
+use super::{CAIRN, Ended, Lab};
+
+const GUEST: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/guest");
+
+/// `record NAME ARGUMENT...` leaves what `Recorded::read` reads. An emulated CPU is slow, hence
+/// the rate.
+const PRELUDE: &str = r#"set -e
+record() { name=$1; shift; cairn record -F 199 -o "$name.folded" --stats "$name.json" "$@"; }
+"#;
+
+/// Runs `script` with cairn and `programs` on its PATH. The files that it leaves come to `lab`.
+#[track_caller]
+pub fn run(lab: &Lab, kernel: &str, programs: &[&str], script: &str) -> Ended {
+    let script = format!("{PRELUDE}{script}");
+    let mut words = vec![GUEST, "--kernel", kernel, "--output", ".", "--timeout", "600"];
+    for program in [CAIRN].iter().chain(programs) {
+        words.extend(["--program", program]);
+    }
+    words.extend(["--", "sh", "-c", &script]);
+    // The first run also downloads the kernel.
+    lab.start(&words).wait_within(Duration::from_secs(1200))
+}
