@@ -1,0 +1,95 @@
+//! What the daemon tells the programs when it loads them.
+//!
+//! The verifier sees these as constants, and removes the code that they switch off.
+
+use bytemuck::{Pod, Zeroable};
+
+/// The most cgroups in a filter.
+pub const MAX_CGROUPS: usize = 64;
+
+/// Settings, and facts about the running kernel.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Config {
+    /// Where the kernel's structures have their members.
+    pub offsets: Offsets,
+    /// The inode number of the daemon's PID namespace, or zero for the initial one.
+    pub pid_namespace: u32,
+    /// Whether every process is sampled.
+    pub whole_host: u32,
+    /// Whether processes are sampled by descent.
+    pub follows_processes: u32,
+    /// Whether `bpf_task_pt_regs` exists.
+    pub has_task_pt_regs: u32,
+    /// The size of the sample ring.
+    pub ring_bytes: u32,
+    /// How many of `cgroups` are in use.
+    pub cgroup_count: u32,
+    /// The cgroups whose tasks are sampled.
+    pub cgroups: [Cgroup; MAX_CGROUPS],
+}
+
+/// One cgroup.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub struct Cgroup {
+    /// Its hierarchy, as numbered in `/proc/PID/cgroup`. That of cgroup v2 is zero.
+    pub hierarchy: u64,
+    /// The inode number of its directory.
+    pub id: u64,
+}
+
+macro_rules! offsets {
+    ($($field:ident = $path:literal,)+) => {
+        /// The offsets of members in the kernel's structures. Rust emits no CO-RE relocations, so
+        /// the daemon reads these from the kernel's BTF.
+        #[derive(Clone, Copy, Debug, Pod, Zeroable)]
+        #[repr(C)]
+        pub struct Offsets {
+            $(#[doc = concat!("`", $path, "`")] pub $field: u64,)+
+        }
+
+        impl Offsets {
+            /// Asks `offset_of` for each member, given as `structure.member.member`.
+            pub fn resolve<E>(mut offset_of: impl FnMut(&str) -> Result<u64, E>) -> Result<Self, E> {
+                Ok(Self { $($field: offset_of($path)?,)+ })
+            }
+        }
+    };
+}
+
+offsets! {
+    task_flags = "task_struct.flags",
+    task_stack = "task_struct.stack",
+    task_mm = "task_struct.mm",
+    task_pid = "task_struct.pid",
+    task_tgid = "task_struct.tgid",
+    task_group_leader = "task_struct.group_leader",
+    task_thread_pid = "task_struct.thread_pid",
+    task_start_time = "task_struct.start_time",
+    task_exec_id = "task_struct.self_exec_id",
+    task_comm = "task_struct.comm",
+    task_fs = "task_struct.fs",
+    task_cgroups = "task_struct.cgroups",
+    task_fs_base = "task_struct.thread.fsbase",
+    mm_start_code = "mm_struct.start_code",
+    mm_start_stack = "mm_struct.start_stack",
+    pid_level = "pid.level",
+    pid_numbers = "pid.numbers",
+    namespace_inode = "pid_namespace.ns.inum",
+    fs_root_mount = "fs_struct.root.mnt",
+    fs_root_dentry = "fs_struct.root.dentry",
+    mount_inner = "mount.mnt",
+    mount_id = "mount.mnt_id",
+    dentry_inode = "dentry.d_inode",
+    inode_number = "inode.i_ino",
+    set_default_cgroup = "css_set.dfl_cgrp",
+    set_links = "css_set.cgrp_links",
+    link_node = "cgrp_cset_link.cgrp_link",
+    link_cgroup = "cgrp_cset_link.cgrp",
+    cgroup_root = "cgroup.root",
+    cgroup_parent = "cgroup.self.parent",
+    cgroup_node = "cgroup.kn",
+    root_hierarchy = "cgroup_root.hierarchy_id",
+    node_id = "kernfs_node.id",
+}

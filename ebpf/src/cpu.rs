@@ -1,0 +1,71 @@
+//! The memory that each CPU walks with.
+//!
+//! It is one element of an ordinary array, because a per-CPU map holds at most 32 KiB. The daemon
+//! maps the array to read the counters: a tick that falls inside a BPF system call is dropped.
+
+use cairn_unwind_tables::{MAX_FRAMES, Registers, Rule};
+
+use crate::{
+    mapping_set::{MappingSet, Span},
+    record::{Deferral, MAX_KERNEL_FRAMES, PAGE_BYTES, Sample},
+};
+
+/// The number of rules that each CPU caches.
+pub const CACHED_RULES: usize = 4096;
+
+/// The words at the start of [`Cpu`], each of which only grows.
+#[derive(Clone, Copy, Debug)]
+pub enum Counter {
+    /// Ticks that passed the filter.
+    Taken,
+    /// Samples that the ring had no room for.
+    Lost,
+    /// Rules that were not in the cache.
+    CacheMisses,
+    /// Children that were not followed, because the map of processes was full.
+    Unfollowed,
+}
+
+/// One CPU's counters, walk in progress, and caches. What every sample touches comes first.
+#[repr(C, align(64))]
+pub struct Cpu {
+    /// By [`Counter`].
+    pub counters: [u64; 4],
+    /// Bytes submitted since the ring's level was last looked at.
+    pub unchecked_bytes: u64,
+
+    /// The frame that the walk has come to.
+    pub frame: Registers,
+    /// The mappings that the walk uses.
+    pub set: MappingSet,
+    /// The address that `window` is a copy of.
+    pub window_start: u64,
+    /// How many bytes of `window` begin a whole word.
+    pub window_words: u64,
+    /// The number of the last frame that the frame pointer gave, or zero.
+    pub frame_pointer_depth: u64,
+    /// A bit for each of the sampled registers that holds in the present frame.
+    pub known_registers: u64,
+    /// The span that the last lookup in this walk found.
+    pub span: Span,
+    /// The sampled registers, ready to be submitted.
+    pub deferral: Deferral,
+
+    /// The sample being made.
+    pub sample: Sample,
+    /// Its frames.
+    pub frames: [u64; MAX_FRAMES + MAX_KERNEL_FRAMES + 1],
+    /// A copy of the stack, up to the end of a page.
+    pub window: [u64; PAGE_BYTES as usize / 8 + 1],
+    /// Rules by `pc ^ salt`, direct-mapped.
+    pub cache: [CachedRule; CACHED_RULES],
+}
+
+/// One slot of the rule cache.
+#[repr(C, align(16))]
+pub struct CachedRule {
+    /// `pc ^ salt`. Two sets' keys for any two pcs are equal once in 2^64 times.
+    pub key: u64,
+    /// The rule for that pc in that set.
+    pub rule: Rule,
+}

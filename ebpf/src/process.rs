@@ -1,0 +1,50 @@
+//! What the kernel side knows of a process.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::mapping_set::MappingSet;
+
+/// The most processes that are followed by descent, or walked in the kernel, at one time.
+pub const MAX_PROCESSES: u32 = 32_768;
+
+/// Whether a process is sampled because of its ancestry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct Follow(u32);
+
+impl Follow {
+    /// It is not.
+    pub const NO: Self = Self(0);
+    /// It is, and so are its children.
+    pub const YES: Self = Self(1);
+    /// It is not, but each of its children is from its `exec`.
+    pub const COMMANDS: Self = Self(2);
+    /// It is once it has called `exec`.
+    pub const AFTER_EXEC: Self = Self(3);
+}
+
+/// Tells one address space from every other that has had the same pid.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub struct Identity {
+    /// When the process started, in monotonic nanoseconds.
+    pub start_time: u64,
+    /// Rises with each `exec`.
+    pub exec_count: u64,
+}
+
+/// An entry of the `PROCESSES` map, whose key is the pid in the initial namespace.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Process {
+    /// Whom the entry is about. `set` holds only until the next `exec`.
+    pub identity: Identity,
+    /// Its mappings.
+    pub set: MappingSet,
+    /// Where the main thread's stack ends and its arguments begin.
+    pub stack_top: u64,
+    /// Whether it is sampled by descent.
+    pub follow: Follow,
+    /// Unused.
+    pub padding: u32,
+}

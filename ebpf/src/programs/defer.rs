@@ -1,0 +1,82 @@
+//! Hands the daemon what it needs to finish a walk: the registers, and a copy of the stack.
+
+use aya_ebpf::{bindings::BPF_RB_NO_WAKEUP, helpers::bpf_probe_read_user};
+use cairn_unwind_tables::register::RSP;
+
+use super::{
+    maps::{SAMPLES, config, cpu, ring_level, submit},
+    task::{Task, read},
+    verifier::fresh,
+    window::{copy_from_user, readable_length},
+};
+use crate::record::{Deferral, End, Header, MAX_COPIED_PAGES, PAGE_BYTES, Page};
+
+/// The bytes below rsp that a function may use, and an epilogue's CFI may still point into.
+const RED_ZONE_BYTES: u64 = 128;
+/// How many pages are tried. Those that a large frame has never touched are not in memory, and
+/// do not count as copied.
+const MAX_TRIED_PAGES: u64 = 128;
+/// The most of the copy to spend on frames that the kernel has already walked.
+const MAX_REWALKED_BYTES: u64 = 64 << 10;
+
+/// Submits a [`Deferral`] and its pages, or changes the sample's end to say that it could not.
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn defer(cpu_number: u32) -> u32 {
+    let Some(cpu) = cpu(cpu_number) else { return 0 };
+    let task = Task::current();
+    cpu.sample.root = task.root();
+    cpu.sample.stack_top = read(task.mm(), config!(offsets.mm_start_stack));
+
+    let top = cpu.deferral.registers[RSP as usize];
+    let resumes = cpu.frame.rsp.wrapping_sub(top) > MAX_REWALKED_BYTES;
+    cpu.deferral.header = Header { tag: Header::DEFERRAL, cpu: cpu_number };
+    cpu.deferral.stopped_at = cpu.frame;
+    cpu.deferral.resumes = resumes.into();
+    // Copies get half of the ring, so that they never crowd out samples.
+    if ring_level() > u64::from(config!(ring_bytes)) / 2
+        || !submit(&cpu.deferral, size_of::<Deferral>() as u64, BPF_RB_NO_WAKEUP)
+    {
+        cpu.sample.end = End::OVER_BUDGET;
+        return 0;
+    }
+
+    // The main thread's stack ends at its arguments, and any other's at its thread control block.
+    let rsp = if resumes { cpu.frame.rsp } else { top };
+    let control_block: u64 = read(task.0, config!(offsets.task_fs_base));
+    let above = cpu.sample.stack_top.wrapping_sub(rsp).min(control_block.wrapping_sub(rsp));
+    let end = rsp.wrapping_add(above.min(MAX_TRIED_PAGES * PAGE_BYTES));
+    // The window is of no more use, and its bounds serve as the cursor.
+    cpu.window_start = rsp.wrapping_sub(RED_ZONE_BYTES);
+    cpu.window_words = 0;
+    for _ in 0..MAX_TRIED_PAGES {
+        let address = fresh(&cpu.window_start);
+        if address >= end || fresh(&cpu.window_words) >= MAX_COPIED_PAGES {
+            break;
+        }
+        let length = readable_length(address, end);
+        cpu.window_start = address + length;
+        let copied = copy_page(cpu_number, address, length);
+        cpu.window_words = fresh(&cpu.window_words) + u64::from(copied);
+    }
+    0
+}
+
+/// Submits part of a page, and returns 1, if it is in memory.
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn copy_page(cpu_number: u32, address: u64, length: u64) -> u32 {
+    // A discarded record would still take its room in the ring.
+    // SAFETY: the helper checks the address.
+    if unsafe { bpf_probe_read_user(address as *const u8) }.is_err() {
+        return 0;
+    }
+    let Some(mut entry) = SAMPLES.reserve::<Page>(0) else { return 0 };
+    // SAFETY: any bytes are a `Page`.
+    let page = unsafe { entry.assume_init_mut() };
+    page.header = Header { tag: Header::PAGE, cpu: cpu_number };
+    page.address = address;
+    page.length = if copy_from_user(page.bytes.as_mut_ptr(), address, length) { length } else { 0 };
+    entry.submit(BPF_RB_NO_WAKEUP.into());
+    1
+}

@@ -1,0 +1,80 @@
+//! The maps, and the configuration.
+
+use aya_ebpf::{
+    bindings::{BPF_F_MMAPABLE, BPF_RB_AVAIL_DATA},
+    btf_maps,
+    helpers::generated::bpf_ringbuf_output,
+    macros::{btf_map, map},
+    maps::{Array, HashMap, RingBuf},
+};
+
+use crate::{
+    config::Config,
+    cpu::{Counter, Cpu},
+    mapping_set::{Arena, MAX_ARENAS},
+    process::{Follow, MAX_PROCESSES, Process},
+};
+
+/// The daemon overwrites it in the object, so it must be read with [`config`].
+#[unsafe(no_mangle)]
+// SAFETY: it consists of integers.
+pub static CONFIG: Config = unsafe { core::mem::zeroed() };
+
+/// Reads a field of [`CONFIG`].
+macro_rules! config {
+    ($($field:tt)+) => {
+        $crate::programs::verifier::fresh(&$crate::programs::maps::CONFIG.$($field)+)
+    };
+}
+pub(super) use config;
+
+/// The daemon sizes it for the number of CPUs.
+#[map]
+static CPUS: Array<Cpu> = Array::with_max_entries(1, BPF_F_MMAPABLE);
+
+#[btf_map]
+pub static ARENAS: btf_maps::ArrayOfMaps<
+    btf_maps::Array<Arena, 1, { BPF_F_MMAPABLE as usize }>,
+    MAX_ARENAS,
+> = btf_maps::ArrayOfMaps::new();
+
+#[map]
+pub static PROCESSES: HashMap<u32, Process> = HashMap::with_max_entries(MAX_PROCESSES, 0);
+
+/// The processes to follow that ran before the programs, by their pid in the daemon's namespace,
+/// which is all that the daemon knows of them. The daemon sizes it.
+#[map]
+pub static ANCESTORS: HashMap<u32, Follow> = HashMap::with_max_entries(1, 0);
+
+/// The daemon sizes it for the number of CPUs and the rate.
+#[map]
+pub static SAMPLES: RingBuf = RingBuf::with_byte_size(4096, 0);
+
+/// The memory of the CPU with this number, which is the one that is running.
+#[inline(always)]
+pub fn cpu(number: u32) -> Option<&'static mut Cpu> {
+    // SAFETY: only that CPU uses the element, and the sampling program cannot interrupt itself.
+    // Global functions each take their own reference, and reread fields after calling another.
+    CPUS.get_ptr_mut(number).map(|cpu| unsafe { &mut *cpu })
+}
+
+impl Cpu {
+    #[inline(always)]
+    pub(super) fn count(&mut self, counter: Counter) {
+        self.counters[counter as usize] += 1;
+    }
+}
+
+/// Writes `length` bytes from `record` to the ring, and says whether there was room.
+#[inline(always)]
+pub fn submit<T>(record: *const T, length: u64, flags: u32) -> bool {
+    let ring = core::ptr::from_ref(&SAMPLES).cast_mut().cast();
+    // SAFETY: the verifier checks that the bytes are inside the map value.
+    unsafe { bpf_ringbuf_output(ring, record.cast_mut().cast(), length, flags.into()) == 0 }
+}
+
+/// The bytes in the ring that the daemon has not read.
+#[inline(always)]
+pub fn ring_level() -> u64 {
+    SAMPLES.query(BPF_RB_AVAIL_DATA.into())
+}

@@ -1,0 +1,29 @@
+//! The programs.
+//!
+//! They are written for the verifier of Linux 5.10. It checks each global function once, alone,
+//! which keeps a walk of 1,024 frames far inside its limits. In return such a function takes only
+//! numbers, so the walk keeps its state in a [`Cpu`](crate::cpu::Cpu), and masks every index.
+#![expect(unsafe_code, reason = "BPF helpers and maps are raw pointers, which the verifier checks")]
+
+mod baseline;
+mod defer;
+mod filter;
+mod lifecycle;
+mod lookup;
+mod maps;
+mod sample;
+mod task;
+mod user_registers;
+mod verifier;
+mod walk;
+mod window;
+
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "license")]
+static LICENSE: [u8; 13] = *b"Dual MIT/GPL\0";
+
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    // The verifier refuses a program that can reach an endless loop, so none of these can panic.
+    loop {}
+}

@@ -1,0 +1,103 @@
+//! Reads the kernel's structures, at the offsets that the daemon found.
+
+use core::mem::MaybeUninit;
+
+use aya_ebpf::helpers::generated::{bpf_get_current_task, bpf_probe_read_kernel};
+use bytemuck::Pod;
+
+use super::maps::config;
+use crate::{process::Identity, record::RootId};
+
+/// `MAX_PID_NS_LEVEL` in the kernel.
+const MAX_NAMESPACE_DEPTH: u64 = 32;
+
+/// Fills `value` from the kernel's memory, or with zeros if the address is bad.
+#[inline(always)]
+pub fn read_into<T: Pod>(value: *mut T, address: u64) {
+    // SAFETY: the helper checks the source, and the verifier the destination.
+    unsafe { bpf_probe_read_kernel(value.cast(), size_of::<T>() as u32, address as *const _) };
+}
+
+/// The member at `offset` of the kernel's structure at `base`, or zero.
+#[inline(always)]
+pub fn read<T: Pod>(base: u64, offset: u64) -> T {
+    let mut value = MaybeUninit::uninit();
+    read_into(value.as_mut_ptr(), base.wrapping_add(offset));
+    // SAFETY: the helper writes every byte, even when it fails.
+    unsafe { value.assume_init() }
+}
+
+/// The address of a `task_struct`.
+#[derive(Clone, Copy)]
+pub struct Task(pub u64);
+
+impl Task {
+    #[inline(always)]
+    pub fn current() -> Self {
+        // SAFETY: the helper has no preconditions.
+        Self(unsafe { bpf_get_current_task() })
+    }
+
+    #[inline(always)]
+    pub fn leader(self) -> Self {
+        Self(read(self.0, config!(offsets.task_group_leader)))
+    }
+
+    /// The process's pid in the initial namespace, if this is its leader.
+    #[inline(always)]
+    pub fn global_pid_if_leader(self) -> Option<u32> {
+        let process = read(self.0, config!(offsets.task_tgid));
+        (read::<u32>(self.0, config!(offsets.task_pid)) == process).then_some(process)
+    }
+
+    #[inline(always)]
+    pub fn mm(self) -> u64 {
+        read(self.0, config!(offsets.task_mm))
+    }
+
+    /// Of a leader.
+    #[inline(always)]
+    pub fn identity(self) -> Identity {
+        Identity {
+            start_time: read(self.0, config!(offsets.task_start_time)),
+            exec_count: read(self.0, config!(offsets.task_exec_id)),
+        }
+    }
+
+    /// A leader's pid as the daemon sees it, or zero if the daemon cannot see it.
+    #[inline(always)]
+    pub fn pid(self, global_pid: u32) -> u32 {
+        if config!(pid_namespace) == 0 { global_pid } else { pid_in_namespace(self.0) }
+    }
+
+    #[inline(always)]
+    pub fn root(self) -> RootId {
+        let fs = read(self.0, config!(offsets.task_fs));
+        let inner: u64 = read(fs, config!(offsets.fs_root_mount));
+        let mount = inner.wrapping_sub(config!(offsets.mount_inner));
+        let dentry = read(fs, config!(offsets.fs_root_dentry));
+        RootId {
+            mount: read::<u32>(mount, config!(offsets.mount_id)).into(),
+            inode: read(read(dentry, config!(offsets.dentry_inode)), config!(offsets.inode_number)),
+        }
+    }
+}
+
+/// `bpf_get_ns_current_pid_tgid` would fail for a task in a namespace below the daemon's.
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn pid_in_namespace(task: u64) -> u32 {
+    let pid: u64 = read(task, config!(offsets.task_thread_pid));
+    let deepest: u32 = read(pid, config!(offsets.pid_level));
+    for level in 1..MAX_NAMESPACE_DEPTH + 1 {
+        if level > deepest.into() {
+            break;
+        }
+        // `struct upid` is the number, padding, and a pointer to its namespace.
+        let [number, namespace]: [u64; 2] = read(pid, config!(offsets.pid_numbers) + 16 * level);
+        if read::<u32>(namespace, config!(offsets.namespace_inode)) == config!(pid_namespace) {
+            return number as u32;
+        }
+    }
+    0
+}

@@ -1,0 +1,119 @@
+//! Walks the user stack.
+
+use cairn_unwind_tables::{
+    Kind, MAX_FRAMES, Registers, Rule, Stop,
+    register::{RBP, RSP, SCRATCH},
+    step,
+};
+
+use super::{
+    lookup,
+    maps::cpu,
+    verifier::{bounded, fresh},
+    window::Window,
+};
+use crate::{cpu::Cpu, record::End};
+
+/// How many frames one call of [`walk_frames`] takes. The verifier checks each of them.
+const FRAMES_PER_CALL: usize = 32;
+
+/// Walks from the sampled registers, and sets the sample's user frames and its end.
+#[inline(always)]
+pub fn walk(cpu: &mut Cpu, cpu_number: u32) {
+    let top = &cpu.deferral;
+    let (rsp, rbp) = (top.registers[RSP as usize], top.registers[RBP as usize]);
+    cpu.frame = Registers { pc: top.pc, rsp, rbp };
+    if cpu.set.salt == 0 {
+        cpu.frames[0] = top.pc.address().0;
+        cpu.sample.user_frames = 1;
+        cpu.sample.end = End::DEFERRED;
+        return;
+    }
+    cpu.known_registers = u64::MAX;
+    cpu.frame_pointer_depth = 0;
+    cpu.window_words = 0;
+    cpu.span.end = 0;
+    cpu.sample.end = End::WALKING;
+    for _ in 0..MAX_FRAMES / FRAMES_PER_CALL {
+        walk_frames(cpu_number);
+        if fresh(&cpu.sample.end) != End::WALKING {
+            break;
+        }
+    }
+    let by_frame_pointer = fresh(&cpu.frame_pointer_depth) == fresh(&cpu.sample.user_frames).into();
+    match fresh(&cpu.sample.end) {
+        End::WALKING => cpu.sample.end = End::DEPTH_LIMIT,
+        // CFI is to be believed, so its return address is in a mapping that is newer than the set.
+        End::STRAY_FRAME_POINTER if !by_frame_pointer => cpu.sample.end = End::DEFERRED,
+        _ => {}
+    }
+}
+
+/// Takes exactly [`FRAMES_PER_CALL`] frames, unless the walk ends.
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn walk_frames(cpu_number: u32) -> u32 {
+    let Some(cpu) = cpu(cpu_number) else { return 0 };
+    let mut frame = cpu.frame;
+    for _ in 0..FRAMES_PER_CALL {
+        let depth = fresh(&cpu.sample.user_frames);
+        cpu.frames[bounded::<{ MAX_FRAMES as u64 }>(depth.into())] = frame.pc.address().0;
+        cpu.sample.user_frames = depth + 1;
+
+        let rule = lookup::rule(cpu, frame.pc);
+        if rule.is_plain() {
+            match step(rule, frame, &mut Window { cpu }) {
+                Ok(caller) => frame = caller,
+                Err(stop) => {
+                    cpu.sample.end = end_of(stop);
+                    return 0;
+                }
+            }
+        } else if rule == Rule::of(Kind::Root) {
+            cpu.sample.end = End::ROOT;
+            return 0;
+        } else {
+            cpu.frame = frame;
+            if step_rare(fresh(&cpu.sample.header.cpu), bytemuck::cast(rule)) == 0 {
+                return 0;
+            }
+            let caller = &cpu.frame;
+            frame = Registers { pc: fresh(&caller.pc), rsp: fresh(&caller.rsp), rbp: fresh(&caller.rbp) };
+        }
+    }
+    cpu.frame = frame;
+    0
+}
+
+/// Steps `cpu.frame` by a rule that is not plain, and says whether the walk goes on.
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn step_rare(cpu_number: u32, rule: u64) -> u32 {
+    let Some(cpu) = cpu(cpu_number).filter(|cpu| cpu.sample.end == End::WALKING) else { return 0 };
+    let rule: Rule = bytemuck::cast(rule);
+    let depth = u64::from(cpu.sample.user_frames);
+    let name = rule.name_at(cpu.frame.pc, depth == 1);
+    cpu.frames[bounded::<{ MAX_FRAMES as u64 }>(depth.wrapping_sub(1))] = name.address().0;
+    match rule.kind() {
+        Kind::Signal => cpu.known_registers = 0,
+        Kind::NoCfi => cpu.frame_pointer_depth = depth + 1,
+        _ if depth > 1 => cpu.known_registers &= u64::from(SCRATCH),
+        _ => {}
+    }
+    match step(rule, cpu.frame, &mut Window { cpu }) {
+        Ok(caller) => cpu.frame = caller,
+        Err(stop) => cpu.sample.end = end_of(stop),
+    }
+    (fresh(&cpu.sample.end) == End::WALKING).into()
+}
+
+#[inline(always)]
+fn end_of(stop: Stop) -> End {
+    match stop {
+        Stop::Root => End::ROOT,
+        Stop::Unreadable => End::UNREADABLE,
+        Stop::NoCfi => End::NO_CFI,
+        Stop::BadCfi => End::BAD_CFI,
+        Stop::TooComplex => End::DEFERRED,
+    }
+}

@@ -1,0 +1,139 @@
+//! What the sampling program writes to the ring.
+//!
+//! A sample is one record: a [`Sample`] and its frames. If its walk is deferred, a [`Deferral`] and
+//! some [`Page`]s come before it. Records of other CPUs may lie in between.
+
+use bytemuck::{Pod, Zeroable};
+use cairn_unwind_tables::{Pc, Registers, register};
+
+use crate::process::{Follow, Identity};
+
+/// The bytes in a page of memory.
+pub const PAGE_BYTES: u64 = 4096;
+/// The most pages copied for a deferred walk: 128 KiB, wherever in a page they begin.
+pub const MAX_COPIED_PAGES: u64 = 33;
+/// The most kernel frames in a sample.
+pub const MAX_KERNEL_FRAMES: usize = 127;
+
+/// How each record begins.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Header {
+    /// Which record it is.
+    pub tag: u32,
+    /// The CPU that wrote it.
+    pub cpu: u32,
+}
+
+impl Header {
+    /// The tag of a [`Sample`].
+    pub const SAMPLE: u32 = 1;
+    /// The tag of a [`Deferral`].
+    pub const DEFERRAL: u32 = 2;
+    /// The tag of a [`Page`].
+    pub const PAGE: u32 = 3;
+}
+
+/// How the walk in the kernel ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct End(pub u32);
+
+impl End {
+    /// It has not ended. No record says this.
+    pub const WALKING: Self = Self(0);
+    /// The last frame is a root, or the task has no user context.
+    pub const ROOT: Self = Self(1);
+    /// There are more frames than a sample holds.
+    pub const DEPTH_LIMIT: Self = Self(2);
+    /// A page of the stack is not in memory.
+    pub const UNREADABLE: Self = Self(3);
+    /// The last frame has no CFI, and rbp is not a frame pointer.
+    pub const NO_CFI: Self = Self(4);
+    /// The frame pointer gave the last frame, which lies in no span and so is no frame.
+    pub const STRAY_FRAME_POINTER: Self = Self(5);
+    /// The last frame's CFI makes no sense.
+    pub const BAD_CFI: Self = Self(6);
+    /// The last frame's file is of no use.
+    pub const UNUSABLE_FILE: Self = Self(7);
+    /// The task runs 32-bit code.
+    pub const ABI_32_BIT: Self = Self(8);
+    /// The daemon can go on, from the records before this one.
+    pub const DEFERRED: Self = Self(9);
+    /// The daemon could have gone on, but the ring had no room for a copy of the stack.
+    pub const OVER_BUDGET: Self = Self(10);
+}
+
+/// Tells one process's root directory from another's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
+#[repr(C)]
+pub struct RootId {
+    /// The ID of its mount.
+    pub mount: u64,
+    /// Its inode number.
+    pub inode: u64,
+}
+
+/// One sample. Its user frames follow it, innermost first, and then its kernel frames likewise.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Sample {
+    /// See [`Header`].
+    pub header: Header,
+    /// Monotonic nanoseconds.
+    pub time: u64,
+    /// Which address space of `pid` it was.
+    pub identity: Identity,
+    /// The `as_of` of the mapping set that it was walked with, or zero.
+    pub set_as_of: u64,
+    /// The process, in the daemon's PID namespace.
+    pub pid: u32,
+    /// The process, in the initial PID namespace.
+    pub global_pid: u32,
+    /// How the walk ended.
+    pub end: End,
+    /// Whether the process is sampled by descent.
+    pub follow: Follow,
+    /// The number of user frames.
+    pub user_frames: u32,
+    /// The number of kernel frames.
+    pub kernel_frames: u32,
+    /// The name of the process.
+    pub comm: [u8; 16],
+    /// The name of the thread.
+    pub thread: [u8; 16],
+    /// Where the main thread's stack ends.
+    pub stack_top: u64,
+    /// The process's root, if the kernel could not finish the walk; else zero.
+    pub root: RootId,
+}
+
+/// Where a deferred walk begins.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Deferral {
+    /// See [`Header`].
+    pub header: Header,
+    /// The pc of the top frame.
+    pub pc: Pc,
+    /// The registers of the top frame, by DWARF number.
+    pub registers: [u64; register::COUNT],
+    /// The frame at which the kernel stopped.
+    pub stopped_at: Registers,
+    /// Whether the copy begins at `stopped_at`, because the top frame is too far from it.
+    pub resumes: u64,
+}
+
+/// Part of a page of a stack.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Page {
+    /// See [`Header`].
+    pub header: Header,
+    /// The address of the first byte.
+    pub address: u64,
+    /// How many of `bytes` were copied.
+    pub length: u64,
+    /// The copy.
+    pub bytes: [u8; PAGE_BYTES as usize],
+}

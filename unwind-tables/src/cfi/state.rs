@@ -1,0 +1,56 @@
+//! What one row of CFI says.
+
+use crate::register;
+
+/// A DWARF expression, by its place in its section.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Expression {
+    pub start: u32,
+    pub length: u16,
+}
+
+impl Expression {
+    pub fn bytes(self, section: &[u8]) -> &[u8] {
+        let start = self.start as usize;
+        section.get(start..start + usize::from(self.length)).unwrap_or_default()
+    }
+}
+
+/// Where the caller's value of one register is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Column {
+    Same,
+    Undefined,
+    /// At this offset from the CFA.
+    At(i32),
+    /// The CFA plus this offset is the value.
+    Is(i32),
+    InRegister(u16),
+    AtExpression(Expression),
+    IsExpression(Expression),
+}
+
+/// The CFA, and a column for each register.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct State {
+    pub cfa_register: u16,
+    pub cfa_offset: i64,
+    /// Takes the place of the register and the offset. Those are kept all the same, because
+    /// assembly leaves an expression by naming only a register, and expects the old offset.
+    pub cfa_expression: Option<Expression>,
+    pub columns: [Column; register::COUNT],
+}
+
+impl State {
+    /// Before a CIE's instructions: the CFA is in no register.
+    pub const UNSET: Self = Self {
+        cfa_register: u16::MAX,
+        cfa_offset: 0,
+        cfa_expression: None,
+        columns: [Column::Same; register::COUNT],
+    };
+
+    pub fn column(&self, register: u8) -> Column {
+        self.columns[usize::from(register)]
+    }
+}

@@ -1,0 +1,132 @@
+//! Follows a stack from its top to its root.
+
+use super::{AllRegisters, evaluate::Frame};
+use crate::{
+    Cfi, FileAddress, Kind, MAX_FRAMES, Pc, Rule, Stop, Thread,
+    cfi::Machine,
+    limits,
+    register::{RIP, in_signal_frame},
+    step,
+};
+
+/// The code of the process that is being walked.
+pub trait Code {
+    /// Why an answer is not at hand.
+    type Missing;
+
+    /// The rule for `pc`, or `None` if no executable mapping holds it.
+    fn rule(&mut self, pc: Pc) -> Result<Option<Rule>, Self::Missing>;
+
+    /// The CFI of the file that holds `pc`, and the address of `pc` in it.
+    fn cfi(&mut self, pc: Pc) -> Result<Option<(&Cfi, FileAddress)>, Self::Missing>;
+}
+
+/// How a walk ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum End<Missing> {
+    /// The last frame has no caller, or none that can be found.
+    Stopped(Stop),
+    /// There are more than [`MAX_FRAMES`] frames.
+    DepthLimit,
+    /// The next pc is in no executable mapping. It is not among the frames.
+    NoMapping(Pc),
+    /// [`Code`] had no answer for the last frame.
+    Missing(Missing),
+}
+
+/// Appends the pc of `top` and of each of its callers to `frames`. `memory` reads a word.
+pub fn walk<C: Code>(
+    top: AllRegisters,
+    code: &mut C,
+    memory: &mut impl FnMut(u64) -> Option<u64>,
+    frames: &mut Vec<Pc>,
+) -> End<C::Missing> {
+    let inherited = frames.len();
+    // A complex rule needs the registers that the frames above it saved, and so their files' CFI.
+    // Most stacks have no such rule, and most others have one, near the top.
+    let mut general_frames = 0;
+    loop {
+        frames.truncate(inherited);
+        let end = walk_once(top, general_frames, code, memory, frames);
+        if !matches!(end, End::Stopped(Stop::TooComplex)) || frames.len() <= general_frames {
+            return end;
+        }
+        general_frames = if general_frames == 0 { frames.len() } else { MAX_FRAMES };
+    }
+}
+
+fn walk_once<C: Code, M: FnMut(u64) -> Option<u64>>(
+    mut registers: AllRegisters,
+    general_frames: usize,
+    code: &mut C,
+    memory: &mut M,
+    frames: &mut Vec<Pc>,
+) -> End<C::Missing> {
+    let mut machine = Machine::new(limits::INSTRUCTIONS_PER_WALK);
+    let mut by_frame_pointer = false;
+    while frames.len() < MAX_FRAMES {
+        let pc = registers.compact().pc;
+        let rule = match code.rule(pc) {
+            Ok(Some(rule)) => rule,
+            Ok(None) if by_frame_pointer => return End::Stopped(Stop::NoCfi),
+            Ok(None) => return End::NoMapping(pc),
+            Err(missing) => {
+                frames.push(pc);
+                return End::Missing(missing);
+            }
+        };
+        frames.push(rule.name_at(pc, frames.is_empty()));
+        by_frame_pointer = rule.kind() == Kind::NoCfi;
+
+        let mut row = None;
+        if frames.len() <= general_frames && may_save_registers(rule) {
+            match code.cfi(pc) {
+                Ok(found) => row = found.and_then(|(cfi, at)| Some((cfi.state_at(at, &mut machine)?, at))),
+                Err(missing) => return End::Missing(missing),
+            }
+        }
+        let stepped = match row {
+            Some(((ref state, section), address)) => {
+                let bias = pc.address().0.wrapping_sub(address.0);
+                let mut frame = Frame { state, section, registers: &registers, bias, memory };
+                frame.caller().map(|caller| registers = caller)
+            }
+            None => step_by_rule(rule, &mut registers, memory),
+        };
+        if let Err(stop) = stepped {
+            return End::Stopped(stop);
+        }
+    }
+    End::DepthLimit
+}
+
+fn may_save_registers(rule: Rule) -> bool {
+    use Kind::{Clone, CoroutineRoot, Invalid, NoCfi, Root, Signal};
+    !matches!(rule.kind(), NoCfi | Root | CoroutineRoot | Clone | Signal | Invalid)
+}
+
+fn step_by_rule<M: FnMut(u64) -> Option<u64>>(
+    rule: Rule,
+    registers: &mut AllRegisters,
+    memory: &mut M,
+) -> Result<(), Stop> {
+    struct Sampled<'a, M>(&'a AllRegisters, &'a mut M);
+    impl<M: FnMut(u64) -> Option<u64>> Thread for Sampled<'_, M> {
+        fn read(&mut self, address: u64) -> Option<u64> {
+            (self.1)(address)
+        }
+        fn register(&self, number: u8) -> Option<u64> {
+            self.0.get(number.into())
+        }
+    }
+
+    let frame = registers.compact();
+    let caller = step(rule, frame, &mut Sampled(registers, memory))?;
+    registers.move_to(caller);
+    if rule.kind() == Kind::Signal {
+        for number in 0..=RIP {
+            registers.set(number, memory(frame.rsp.wrapping_add(in_signal_frame(number))));
+        }
+    }
+    Ok(())
+}

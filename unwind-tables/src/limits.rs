@@ -1,0 +1,23 @@
+//! The limits on what is parsed. Any bytes can be mapped executable, so every quantity has one.
+
+/// The most bytes in `.eh_frame` or `.debug_frame`, decompressed. Chromium has about 15 MB.
+pub const CFI_BYTES: u64 = 128 << 20;
+/// The most bytes from a file's first executable address to its last.
+pub const CODE_BYTES: u64 = (4 << 30) - 1;
+/// The most executable segments in a file.
+pub const CODE_SEGMENTS: u64 = 256;
+/// The most FDEs in a file.
+pub const FDES: u64 = 8 << 20;
+/// The most CIEs in a section. Linkers merge them, which leaves a handful in `.eh_frame`, and one
+/// for each object file in `.debug_frame`.
+pub const CIES: u64 = 1 << 16;
+/// The most rows in a table.
+pub const ROWS: u64 = 32 << 20;
+/// The most CFI instructions run to build a table, for each byte of CFI.
+pub const INSTRUCTIONS_PER_BYTE: u64 = 8;
+/// The most CFI instructions run in one walk.
+pub const INSTRUCTIONS_PER_WALK: u64 = 1 << 20;
+/// The most states that an FDE has remembered at one time.
+pub const REMEMBERED_STATES: usize = 4096;
+/// The most operations run in one DWARF expression.
+pub const EXPRESSION_STEPS: u32 = 1024;

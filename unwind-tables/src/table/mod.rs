@@ -1,0 +1,133 @@
+//! A file's rules, by address, cut into shards.
+
+mod gaps;
+mod writer;
+
+use std::ops::Range;
+
+use self::{gaps::Gaps, writer::Writer};
+use crate::{
+    Cfi, Error, FileAddress, Rule,
+    elf::Elf,
+    shard::{self, BLOCK_BYTES, COUNT_BITS, Words},
+};
+
+/// A rule, and the first address that it holds for. It holds up to the next row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Row {
+    /// The first address.
+    pub address: FileAddress,
+    /// The rule from there on.
+    pub rule: Rule,
+}
+
+/// The rules for one range of addresses, in the layout that [`crate::shard`] describes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Shard {
+    /// The addresses that it has rules for.
+    pub addresses: Range<FileAddress>,
+    /// The position of its first hint in `bytes`.
+    pub origin: u32,
+    /// At most [`shard::MAX_BYTES`]; a multiple of eight.
+    pub bytes: Vec<u8>,
+}
+
+/// The rules for every executable address of a file.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Table {
+    shards: Vec<Shard>,
+    row_count: u64,
+}
+
+impl Table {
+    /// Builds the table of `file`, whose CFI is `cfi`.
+    pub fn build(file: &Elf, cfi: &Cfi) -> Result<Self, Error> {
+        let gaps = Gaps::describe(file, cfi)?;
+        let mut rules = cfi.rule_reader();
+        let mut writer = Writer::default();
+        for code in &cfi.code {
+            writer.begin(cfi.address(code.start));
+            let mut row = |offset, rule| writer.push(Row { address: cfi.address(offset), rule });
+            let first = cfi.pieces.partition_point(|piece| piece.end <= code.start);
+            let mut done = code.start;
+            for mut piece in cfi.pieces[first..].iter().copied().take_while(|p| p.start < code.end) {
+                (piece.start, piece.end) = (piece.start.max(code.start), piece.end.min(code.end));
+                gaps.read(done..piece.start, &mut row);
+                rules.read(piece, &mut row)?;
+                done = piece.end;
+            }
+            gaps.read(done..code.end, &mut row);
+            writer.end(cfi.address(code.end));
+        }
+        writer.finish()
+    }
+
+    /// The table of `rows`, which ascend strictly, from the first of them up to `end`.
+    pub fn from_rows(rows: &[Row], end: FileAddress) -> Result<Self, Error> {
+        let ascending = rows.is_sorted_by(|a, b| a.address < b.address);
+        let (Some(first), Some(last)) = (rows.first(), rows.last()) else {
+            return Ok(Self::default());
+        };
+        if !ascending || last.address >= end || end.0 - first.address.0 > crate::limits::CODE_BYTES {
+            return Err(Error::Malformed("rows"));
+        }
+        let mut writer = Writer::default();
+        writer.begin(first.address);
+        rows.iter().for_each(|row| writer.push(*row));
+        writer.end(end);
+        writer.finish()
+    }
+
+    /// The shards, by address.
+    pub fn shards(&self) -> &[Shard] {
+        &self.shards
+    }
+
+    /// How many rows it has, with equal neighbours merged.
+    pub fn row_count(&self) -> u64 {
+        self.row_count
+    }
+
+    /// The bytes of all shards: rows, hints and rules.
+    pub fn size(&self) -> usize {
+        self.shards.iter().map(|shard| shard.bytes.len()).sum()
+    }
+
+    /// The rule for `address`, if it is executable.
+    pub fn rule_at(&self, address: FileAddress) -> Option<Rule> {
+        let index = self.shards.partition_point(|shard| shard.addresses.end <= address);
+        self.shards.get(index)?.rule_at(address)
+    }
+
+    /// Every row, by address.
+    pub fn rows(&self) -> impl Iterator<Item = Row> {
+        self.shards.iter().flat_map(Shard::rows)
+    }
+}
+
+impl Shard {
+    /// The rule for `address`, if it is in this shard.
+    pub fn rule_at(&self, address: FileAddress) -> Option<Rule> {
+        self.addresses.contains(&address).then(|| {
+            shard::rule_at(&self.bytes[..], self.origin.into(), address.0 - self.addresses.start.0)
+        })
+    }
+
+    /// How many distinct rules it has.
+    pub fn rule_count(&self) -> usize {
+        self.origin as usize / size_of::<Rule>()
+    }
+
+    fn rows(&self) -> impl Iterator<Item = Row> {
+        let (start, origin) = (self.addresses.start.0, u64::from(self.origin));
+        (0..(self.addresses.end.0 - start).div_ceil(BLOCK_BYTES)).flat_map(move |block| {
+            let hint = self.bytes.word_at(origin + 4 * block) as u32;
+            let offsets = &self.bytes[(self.origin + (hint >> COUNT_BITS)) as usize..];
+            offsets[..hint as usize % (1 << COUNT_BITS)].iter().map(move |offset| {
+                let offset = block * BLOCK_BYTES + u64::from(*offset);
+                let rule = shard::rule_at(&self.bytes[..], origin, offset);
+                Row { address: FileAddress(start + offset), rule }
+            })
+        })
+    }
+}

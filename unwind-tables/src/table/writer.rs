@@ -1,0 +1,120 @@
+//! Writes rows into shards, as they come.
+
+use foldhash::HashMap;
+
+use super::{Row, Shard, Table};
+use crate::{
+    Error, FileAddress, Rule, limits,
+    shard::{BLOCK_BYTES, COUNT_BITS, MAX_BYTES},
+};
+
+const MAX_BLOCK_ROWS: usize = BLOCK_BYTES as usize;
+const MAX_RULES: usize = 1 << 16;
+/// Lookups read whole words, and the shard's size is rounded up to one.
+const PADDING: usize = 16;
+/// The most that a block adds to a shard: a hint, and a row with a new rule for every byte.
+const MAX_BLOCK_COST: usize = 4 + MAX_BLOCK_ROWS * (3 + size_of::<Rule>());
+
+/// Takes ranges of code, each as `begin`, rows in ascending order from its first address, `end`.
+#[derive(Default)]
+pub(super) struct Writer {
+    table: Table,
+    current: Option<Rule>,
+
+    shard_start: u64,
+    rules: Vec<Rule>,
+    indices: HashMap<Rule, u16>,
+    /// Their positions count from the start of `rows` until the shard is closed.
+    hints: Vec<u32>,
+    rows: Vec<u8>,
+
+    block_start: u64,
+    block_offsets: Vec<u8>,
+    block_indices: Vec<u8>,
+}
+
+impl Writer {
+    pub fn begin(&mut self, address: FileAddress) {
+        self.current = None;
+        self.block_start = address.0;
+        self.open_shard();
+    }
+
+    #[inline]
+    pub fn push(&mut self, row: Row) {
+        if self.current == Some(row.rule) || self.table.row_count > limits::ROWS {
+            return;
+        }
+        self.advance_to(row.address.0);
+        self.current = Some(row.rule);
+        self.table.row_count += 1;
+        self.block_offsets.push((row.address.0 - self.block_start) as u8);
+        let index = self.index_of(row.rule);
+        self.block_indices.extend(index.to_le_bytes());
+    }
+
+    pub fn end(&mut self, address: FileAddress) {
+        self.advance_to(address.0 - 1);
+        self.close_block();
+        self.close_shard(address.0);
+    }
+
+    pub fn finish(self) -> Result<Table, Error> {
+        if self.table.row_count > limits::ROWS {
+            return Err(Error::TooLarge { what: "the number of rows", limit: limits::ROWS });
+        }
+        Ok(self.table)
+    }
+
+    #[inline]
+    fn advance_to(&mut self, address: u64) {
+        while address - self.block_start >= BLOCK_BYTES {
+            self.close_block();
+            self.block_start += BLOCK_BYTES;
+            if self.size() + MAX_BLOCK_COST > MAX_BYTES
+                || self.rules.len() + MAX_BLOCK_ROWS > MAX_RULES
+            {
+                self.close_shard(self.block_start);
+                self.open_shard();
+            }
+        }
+    }
+
+    fn size(&self) -> usize {
+        size_of_val(&*self.rules) + size_of_val(&*self.hints) + self.rows.len() + PADDING
+    }
+
+    #[inline]
+    fn index_of(&mut self, rule: Rule) -> u16 {
+        *self.indices.entry(rule).or_insert_with(|| {
+            self.rules.push(rule);
+            (self.rules.len() - 1) as u16
+        })
+    }
+
+    fn close_block(&mut self) {
+        self.hints.push((self.rows.len() << COUNT_BITS | self.block_offsets.len()) as u32);
+        self.rows.append(&mut self.block_offsets);
+        self.rows.append(&mut self.block_indices);
+    }
+
+    fn open_shard(&mut self) {
+        self.shard_start = self.block_start;
+        let carried_over = self.current.map_or(0, |rule| self.index_of(rule));
+        self.rows.extend(carried_over.to_le_bytes());
+    }
+
+    fn close_shard(&mut self, end: u64) {
+        let size = self.size() & !7;
+        let mut bytes = Vec::with_capacity(size);
+        bytes.extend(self.rules.drain(..).rev().flat_map(|rule| rule.0.to_le_bytes()));
+        let origin = bytes.len() as u32;
+        let past_hints = (size_of_val(&*self.hints) as u32) << COUNT_BITS;
+        bytes.extend(self.hints.drain(..).flat_map(|hint| (hint + past_hints).to_le_bytes()));
+        bytes.append(&mut self.rows);
+        bytes.resize(size, 0);
+        self.indices.clear();
+        let addresses = FileAddress(self.shard_start)..FileAddress(end);
+        self.table.shards.push(Shard { addresses, origin, bytes });
+    }
+}
