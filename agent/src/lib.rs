@@ -5,12 +5,18 @@
 
 pub mod cli;
 
+pub mod clock;
+
 pub mod doctor;
 
 pub mod export;
 
 pub mod pipeline;
 
+pub mod process;
+
 pub mod profile;
+
+pub mod sampler;
 
 pub mod symbols;

@@ -1,52 +1,135 @@
 //! The running profiler: the threads that take a sample from the kernel to a sink.
+//!
+//! ```text
+//! kernel rings -> draining thread -> queue -> resolving thread -> sink
+//!                                               |          ^
+//!                                               v          |
+//!                                          workers, which read files
+//! ```
+//!
+//! Only the workers touch another process or a file system. A sample that needs one of them is
+//! put aside, and the others go on.
 
+mod budget;
+mod cfi_cache;
+mod jobs;
+mod labelling;
+mod monitor;
+mod naming;
+mod need;
+mod resolver;
+mod scheduler;
+mod scope;
 mod settings;
+mod waiting;
+mod walking;
+mod workers;
 
-use std::collections::BTreeMap;
+use std::{
+    thread::{self, JoinHandle},
+    time::Duration,
+};
 
-pub use self::settings::{Filter, Settings};
-use crate::profile::{Counters, Sample};
+use anyhow::anyhow;
+
+use self::{budget::Budget, resolver::Resolver, scope::Scope};
+pub use self::{
+    monitor::Monitor,
+    settings::{Filter, Settings},
+};
+use crate::{
+    doctor,
+    profile::{Counters, Sample},
+    sampler::{Drain, Programs, Queue, Supply, Waker},
+};
 
 /// Receives named samples in batches, on the pipeline's thread. It must not block.
 pub type Sink = Box<dyn FnMut(&[Sample]) + Send>;
 
-/// A running profiler.
-pub struct Pipeline(Monitor);
-
-/// Reads a pipeline's counters from any thread, without waiting for it.
-#[derive(Clone)]
-pub struct Monitor;
+/// A running profiler. Dropping it stops it.
+pub struct Pipeline {
+    monitor: Monitor,
+    waker: Waker,
+    threads: Vec<JoinHandle<anyhow::Result<()>>>,
+    _programs: Programs,
+}
 
 impl Pipeline {
     /// Checks the settings and the host, loads the BPF programs and starts sampling.
-    pub fn start(_settings: &Settings, _sink: Sink) -> anyhow::Result<Self> {
-        anyhow::bail!("cannot sample: this build has no sampler")
+    pub fn start(settings: &Settings, sink: Sink) -> anyhow::Result<Self> {
+        let scope = Scope::resolve(&settings.filter)?;
+        doctor::preflight(settings.frequency)?;
+        let period = Duration::from_secs(1) / settings.frequency;
+        let budget = Budget::default();
+
+        let mut programs = Programs::new(&scope.choice(), settings.frequency)?;
+        let supply = Supply::start(programs.take_map("ARENAS")?, budget.arenas())?;
+        let sampler = programs.load_for_timer("cairn_sample")?;
+        programs.follow_forks()?;
+        let queue = Queue::new(budget.queue);
+        let counters = programs.counters(&sampler, settings.bpf_statistics)?;
+        let drain = Drain::start(&mut programs, &sampler, period, queue.clone())?;
+        // The side band runs from here, so nothing falls between it and this look at `/proc`.
+        let running = scope.enrol(&mut programs)?;
+
+        let monitor = Monitor::new(counters, queue, programs.fixed_memory() + drain.fixed_memory());
+        let waker = drain.waker();
+        let parts = resolver::Parts {
+            processes: programs.take_map("PROCESSES")?,
+            labels: settings.labels.clone(),
+            follows_all: scope.follows_all(),
+            monitor: monitor.clone(),
+            waker: waker.clone(),
+            supply,
+            budget,
+            period,
+            running,
+            sink,
+        };
+        let mut pipeline = Self { monitor, waker, threads: Vec::new(), _programs: programs };
+        // The queue's account bounds the samples in it. This bounds batches that hold none.
+        let (sender, batches) = crossbeam_channel::unbounded();
+        pipeline.spawn("cairn-drain", move || {
+            drain.run(|batch| (batch.is_empty() && !sender.is_empty()) || sender.send(batch).is_ok());
+            Ok(())
+        })?;
+        pipeline.spawn("cairn-resolve", move || {
+            Resolver::new(parts)?.run(&batches);
+            Ok(())
+        })?;
+        Ok(pipeline)
     }
 
     /// A handle on the counters.
     pub fn monitor(&self) -> Monitor {
-        self.0.clone()
+        self.monitor.clone()
     }
 
     /// Stops sampling, delivers what is in flight, and returns the final counters.
-    pub fn stop(self) -> anyhow::Result<Counters> {
-        Ok(self.0.counters())
+    pub fn stop(mut self) -> anyhow::Result<Counters> {
+        self.waker.stop();
+        for thread in self.threads.drain(..) {
+            thread.join().map_err(|_| anyhow!("a thread of the profiler panicked"))??;
+        }
+        Ok(self.monitor.counters())
+    }
+
+    fn spawn(
+        &mut self,
+        name: &str,
+        run: impl FnOnce() -> anyhow::Result<()> + Send + 'static,
+    ) -> anyhow::Result<()> {
+        let alive = self.monitor.watch_thread();
+        self.threads.push(thread::Builder::new().name(name.into()).spawn(move || {
+            let _alive = alive;
+            run()
+        })?);
+        Ok(())
     }
 }
 
-impl Monitor {
-    /// The counters now.
-    pub fn counters(&self) -> Counters {
-        Counters::default()
-    }
-
-    /// The bytes of memory in use, by what they are used for.
-    pub fn memory(&self) -> BTreeMap<&'static str, u64> {
-        BTreeMap::new()
-    }
-
-    /// Whether the pipeline's threads are alive. If they are not, [`Pipeline::stop`] says why.
-    pub fn is_running(&self) -> bool {
-        false
+impl Drop for Pipeline {
+    fn drop(&mut self) {
+        self.waker.stop();
     }
 }

@@ -43,6 +43,8 @@ reasons! {
     MalformedFile = "malformed_file",
     /// The process ended before its mappings could be read.
     ProcessGone = "process_gone",
+    /// The kernel's reports of new mappings were lost, and could not be made up for.
+    RecordsLost = "records_lost",
     /// The walk had to be deferred, and the budget for stack copies was used up.
     DeferredBudget = "deferred_budget",
     /// A deferred walk ran past the end of its copy of the stack.

@@ -1,0 +1,95 @@
+//! Decides which jobs run, so that neither a file system that hangs nor a process that maps
+//! enormous files holds up the others.
+
+use std::{collections::VecDeque, time::Duration};
+
+use crate::clock::Time;
+
+/// How many jobs of one kind run at once, not counting the slow ones.
+const CONCURRENCY: usize = 2;
+/// After this, a job no longer keeps others of its kind waiting.
+pub const SLOW: Duration = Duration::from_millis(250);
+/// The most jobs that run on one device, all of which it may never answer.
+const MAX_PER_DEVICE: usize = 4;
+/// The most jobs that run at all.
+const MAX_RUNNING: usize = 32;
+
+/// Whose job it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Owner {
+    /// Opening what a process has mapped races with its exit, so it never waits for parsing.
+    pub urgent: bool,
+    pub pid: u32,
+    /// The device that the job reads, or zero.
+    pub device: u64,
+}
+
+pub(super) struct Scheduler<Key, Job> {
+    queued: VecDeque<(Key, Owner, Job)>,
+    running: Vec<(Key, Owner, Time)>,
+}
+
+impl<Key: Copy + Eq, Job> Scheduler<Key, Job> {
+    pub fn new() -> Self {
+        Self { queued: VecDeque::new(), running: Vec::new() }
+    }
+
+    pub fn submit(&mut self, key: Key, owner: Owner, job: Job) {
+        self.queued.push_back((key, owner, job));
+    }
+
+    pub fn finish(&mut self, key: Key) {
+        self.running.retain(|(running, ..)| *running != key);
+    }
+
+    pub fn has_queue(&self) -> bool {
+        !self.queued.is_empty()
+    }
+
+    /// The oldest job that may begin `now`, which then counts as running.
+    pub fn next(&mut self, now: Time) -> Option<Job> {
+        let index = self.queued.iter().position(|(_, owner, _)| self.may_begin(owner, now))?;
+        let (key, owner, job) = self.queued.remove(index)?;
+        self.running.push((key, owner, now));
+        Some(job)
+    }
+
+    fn may_begin(&self, new: &Owner, now: Time) -> bool {
+        let alike = || self.running.iter().filter(|(_, owner, _)| owner.urgent == new.urgent);
+        let on_device = || alike().filter(|(_, owner, _)| owner.device == new.device);
+        self.running.len() < MAX_RUNNING
+            && alike().filter(|(.., began)| now.since(*began) < SLOW).count() < CONCURRENCY
+            && on_device().count() < MAX_PER_DEVICE
+            && on_device().all(|(_, owner, _)| owner.pid != new.pid)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn scheduler(jobs: impl IntoIterator<Item = (u32, u64)>) -> Scheduler<usize, (u32, u64)> {
+        let mut scheduler = Scheduler::new();
+        for (key, (pid, device)) in jobs.into_iter().enumerate() {
+            scheduler.submit(key, Owner { urgent: false, pid, device }, (pid, device));
+        }
+        scheduler
+    }
+
+    #[test]
+    fn a_process_with_many_files_leaves_room_for_another() {
+        let mut scheduler = scheduler([(1, 1); 100].into_iter().chain([(2, 1)]));
+        let begun: Vec<_> = std::iter::from_fn(|| scheduler.next(Time(0))).collect();
+        assert_eq!(begun, [(1, 1), (2, 1)]);
+        scheduler.finish(0);
+        assert_eq!(scheduler.next(Time(0)), Some((1, 1)));
+    }
+
+    #[test]
+    fn a_device_that_never_answers_takes_only_its_share_of_the_workers() {
+        let mut scheduler = scheduler((0..100).map(|pid| (pid, 7)).chain([(100, 1)]));
+        let seconds = (0..100).map(|second| Time(second * 1_000_000_000));
+        let devices: Vec<_> = seconds.filter_map(|now| scheduler.next(now)).map(|job| job.1).collect();
+        assert_eq!(devices, [7, 7, 7, 7, 1]);
+    }
+}

@@ -1,0 +1,90 @@
+//! The samples that have been put aside, by what they wait for.
+
+use std::{rc::Rc, time::Duration};
+
+use foldhash::HashMap;
+
+use super::{
+    need::{Need, Want},
+    walking::Walk,
+};
+use crate::{clock::Time, process::AddressSpace, sampler::RawSample};
+
+/// How long samples wait for one job. Past it they do without, until the job does end.
+const JOB_PATIENCE: Duration = Duration::from_secs(5);
+/// How long one sample waits in all.
+const SAMPLE_PATIENCE: Duration = Duration::from_secs(12);
+
+/// A sample between the ring and the sink.
+pub(super) struct Pending {
+    pub raw: RawSample,
+    pub space: Rc<AddressSpace>,
+    pub arrived: Time,
+    /// Once its user frames are final.
+    pub walk: Option<Walk>,
+}
+
+/// One need, from when it is first wanted until its job ends.
+pub(super) struct Waiters {
+    /// The first that waited.
+    pub space: Rc<AddressSpace>,
+    pub samples: Vec<Pending>,
+    /// What was wanted before the job began. Later samples ask again when it has ended.
+    pub wants: Vec<Want>,
+    since: Time,
+    started: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Waiting {
+    by_need: HashMap<Need, Waiters>,
+    unstarted: Vec<Need>,
+}
+
+impl Waiting {
+    pub fn may_wait(&self, arrived: Time, need: Need, now: Time) -> bool {
+        now.since(arrived) < SAMPLE_PATIENCE
+            && self.by_need.get(&need).is_none_or(|waiters| now.since(waiters.since) < JOB_PATIENCE)
+    }
+
+    pub fn add(&mut self, sample: Pending, want: Want, now: Time) {
+        let need = want.need(sample.space.id);
+        let waiters = self.by_need.entry(need).or_insert_with(|| {
+            self.unstarted.push(need);
+            let (samples, wants) = Default::default();
+            Waiters { space: sample.space.clone(), samples, wants, since: now, started: false }
+        });
+        if !waiters.started {
+            waiters.wants.push(want);
+        }
+        waiters.samples.push(sample);
+    }
+
+    /// Calls `start` for each need that has no job yet. Each has a want and a sample.
+    pub fn start_jobs(&mut self, mut start: impl FnMut(Need, &mut Waiters)) {
+        for need in self.unstarted.drain(..) {
+            if let Some(waiters) = self.by_need.get_mut(&need) {
+                waiters.started = true;
+                start(need, waiters);
+            }
+        }
+    }
+
+    /// Ends a need, because its job has.
+    pub fn remove(&mut self, need: Need) -> Option<Waiters> {
+        self.by_need.remove(&need)
+    }
+
+    /// Takes the samples that may wait no longer.
+    pub fn take_overdue(&mut self, now: Time) -> Vec<Pending> {
+        let overdue = self.by_need.values_mut().flat_map(|waiters| {
+            let stuck = now.since(waiters.since) >= JOB_PATIENCE;
+            waiters.samples.extract_if(.., move |s| stuck || now.since(s.arrived) >= SAMPLE_PATIENCE)
+        });
+        overdue.collect()
+    }
+
+    pub fn has_samples(&self) -> bool {
+        self.by_need.values().any(|waiters| !waiters.samples.is_empty())
+    }
+}

@@ -1,0 +1,224 @@
+//! Settles a sample's user frames: checks the kernel's walk against the history, finishes it if
+//! it was deferred, and turns each pc into a place in a file.
+
+use std::{rc::Rc, sync::Arc, time::Duration};
+
+use cairn_ebpf::record::End as KernelEnd;
+use cairn_unwind_tables::{AllRegisters, Cfi, Code, End, FileAddress, Kind, Pc, Rule, Stop, walk};
+
+use super::{
+    cfi_cache::CfiCache,
+    need::{Patience, Want},
+};
+use crate::{
+    clock::Time,
+    process::{AddressSpace, Contents, History, MappedFile, Mapping, Origin},
+    profile::Reason,
+    sampler::{Lookup, RETRY_AFTER, RawSample, StackCopy, Tables},
+};
+
+/// How often `/proc` is read for a process because a pc lies in no known mapping.
+const REREAD_AFTER: Duration = Duration::from_secs(1);
+
+/// Where a frame's code is. No address in a process goes further than this.
+pub(super) enum Place {
+    File(Arc<MappedFile>, FileAddress),
+    /// At this offset of a file that could not be used.
+    Unusable(Rc<Origin>, u64),
+    /// In code that was generated at run time.
+    Generated,
+}
+
+/// A sample's user frames.
+pub(super) struct Walk {
+    /// Innermost first.
+    pub places: Vec<Place>,
+    pub incomplete: Option<Reason>,
+    /// Whether the kernel's mapping set lacks something that the daemon knows.
+    pub kernel_lags: bool,
+}
+
+pub(super) enum Obstacle {
+    Wait(Want),
+    Fail(Reason),
+}
+
+/// One address space, at the moment of one sample.
+pub(super) struct Scene<'a> {
+    pub space: &'a AddressSpace,
+    pub history: &'a History,
+    pub time: Time,
+    pub now: Time,
+    pub tables: &'a Tables,
+    pub cfi: &'a CfiCache,
+    pub patience: Patience<'a>,
+}
+
+impl<'a> Scene<'a> {
+    pub fn settle(&mut self, sample: &RawSample) -> Result<Walk, Want> {
+        let bare = |incomplete| Ok(Walk { places: Vec::new(), incomplete, kernel_lags: false });
+        if sample.user_frames.is_empty() {
+            return bare((sample.record.end == KernelEnd::ABI_32_BIT).then_some(Reason::Abi32Bit));
+        }
+        if let Some(reason) = self.space.ignorance_at(self.time) {
+            return if self.may_read_mappings() { Err(Want::Mappings) } else { bare(Some(reason)) };
+        }
+
+        let mut frames = sample.user_frames.clone();
+        let mut incomplete = match sample.copy.as_deref() {
+            Some(copy) if copy.deferral.resumes == 0 => {
+                frames.clear();
+                self.finish(copy, AllRegisters::new(copy.deferral.pc, copy.deferral.registers), &mut frames)?
+            }
+            copy => match (self.cut_where_stale(sample, &mut frames), copy) {
+                (Some(reason), _) => Some(reason),
+                (None, Some(copy)) => {
+                    frames.pop();
+                    self.finish(copy, copy.deferral.stopped_at.into(), &mut frames)?
+                }
+                (None, None) => self.explain(sample.record.end, &frames)?,
+            },
+        };
+        let places = self.places(&frames)?;
+        if incomplete.is_none() && places.iter().any(|place| matches!(place, Place::Unusable(..))) {
+            incomplete = Some(Reason::UnreadableFile);
+        }
+        let kernel_lags = matches!(sample.record.end, KernelEnd::DEFERRED | KernelEnd::OVER_BUDGET)
+            || incomplete == Some(Reason::MappingChanged);
+        Ok(Walk { places, incomplete, kernel_lags })
+    }
+
+    /// The kernel's mapping set always lags. A frame in a newer mapping is itself real, but the
+    /// step from it used the rules of other code.
+    fn cut_where_stale(&self, sample: &RawSample, frames: &mut Vec<Pc>) -> Option<Reason> {
+        let as_of = Time(sample.record.set_as_of);
+        let stale = |pc: &Pc| self.mapping(*pc).is_none_or(|mapping| mapping.since > as_of);
+        let index = frames.iter().position(stale)?;
+        let is_last = index + 1 == frames.len();
+        let is_mapped = self.mapping(frames[index]).is_some();
+        let reason = match sample.record.end {
+            // The kernel took no step from it.
+            KernelEnd::DEFERRED | KernelEnd::OVER_BUDGET if is_last && is_mapped => return None,
+            KernelEnd::DEFERRED if is_last => Reason::NoMapping,
+            KernelEnd::OVER_BUDGET if is_last => Reason::DeferredBudget,
+            KernelEnd::STRAY_FRAME_POINTER if is_last && !is_mapped => Reason::NoCfi,
+            _ => Reason::MappingChanged,
+        };
+        frames.truncate(index + usize::from(is_mapped));
+        Some(reason)
+    }
+
+    /// Why the kernel's walk is incomplete, if it is.
+    fn explain(&mut self, end: KernelEnd, frames: &[Pc]) -> Result<Option<Reason>, Want> {
+        let mut obstacle = || match frames.last().map(|last| self.rule(*last)) {
+            Some(Err(Obstacle::Wait(want))) => Err(want),
+            Some(Err(Obstacle::Fail(reason))) => Ok(Some(reason)),
+            _ => Ok(None),
+        };
+        Ok(Some(match end {
+            KernelEnd::ROOT => return Ok(None),
+            KernelEnd::DEPTH_LIMIT => Reason::DepthLimit,
+            KernelEnd::UNREADABLE => Reason::UnreadableStack,
+            KernelEnd::NO_CFI => Reason::NoCfi,
+            KernelEnd::STRAY_FRAME_POINTER => Reason::MappingChanged,
+            KernelEnd::UNUSABLE_FILE => obstacle()?.unwrap_or(Reason::UnreadableFile),
+            // Asking loads what the kernel lacked, for the next sample.
+            KernelEnd::OVER_BUDGET => obstacle()?.unwrap_or(Reason::DeferredBudget),
+            _ => Reason::BadCfi,
+        }))
+    }
+
+    fn finish(&mut self, copy: &StackCopy, top: AllRegisters, frames: &mut Vec<Pc>) -> Result<Option<Reason>, Want> {
+        let mut beyond_copy = false;
+        let mut memory = |address| {
+            let word = copy.word(address);
+            beyond_copy = word.is_none() && !copy.spans(address);
+            word
+        };
+        Ok(Some(match walk(top, self, &mut memory, frames) {
+            End::Stopped(Stop::Root) => return Ok(None),
+            End::Missing(Obstacle::Wait(want)) => return Err(want),
+            End::Missing(Obstacle::Fail(reason)) => reason,
+            End::Stopped(Stop::Unreadable) if beyond_copy => Reason::CopyLimit,
+            End::Stopped(Stop::Unreadable) => Reason::UnreadableStack,
+            End::Stopped(Stop::NoCfi) => Reason::NoCfi,
+            End::Stopped(Stop::TooComplex) if copy.deferral.resumes != 0 => Reason::CopyLimit,
+            End::Stopped(Stop::BadCfi | Stop::TooComplex) => Reason::BadCfi,
+            End::DepthLimit => Reason::DepthLimit,
+            End::NoMapping(_) => {
+                // `mremap` sends no record.
+                let rested = self.now.since(self.space.last_read.get()) > REREAD_AFTER;
+                if rested && self.may_read_mappings() {
+                    return Err(Want::Mappings);
+                }
+                Reason::NoMapping
+            }
+        }))
+    }
+
+    fn places(&self, frames: &[Pc]) -> Result<Vec<Place>, Want> {
+        let mut places = Vec::with_capacity(frames.len());
+        for (pc, mapping) in frames.iter().map_while(|pc| Some((pc, self.mapping(*pc)?))) {
+            places.push(match self.locate(mapping, *pc) {
+                Ok(Some((file, address))) => {
+                    self.tables.touch(&file.key, address, self.now);
+                    Place::File(file, address)
+                }
+                Ok(None) => Place::Generated,
+                Err(Obstacle::Wait(want)) => return Err(want),
+                Err(Obstacle::Fail(_)) => {
+                    Place::Unusable(mapping.origin.clone(), mapping.origin.region.offset_of(pc.address().0))
+                }
+            });
+        }
+        Ok(places)
+    }
+
+    fn mapping(&self, pc: Pc) -> Option<&'a Mapping> {
+        self.history.at(self.time, pc.address().0)
+    }
+
+    /// The ELF file that `pc` is in, if it is in one, and its address there.
+    fn locate(&self, mapping: &Mapping, pc: Pc) -> Result<Option<(Arc<MappedFile>, FileAddress)>, Obstacle> {
+        match &*mapping.origin.contents.borrow() {
+            Contents::Failed { reason, at } if self.now.since(*at) < RETRY_AFTER => Err(Obstacle::Fail(*reason)),
+            Contents::Unopened | Contents::Failed { .. } => Err(self.want(Want::File(mapping.origin.clone()))),
+            contents => Ok(contents.locate(pc.address().0).map(|(file, address)| (file.clone(), address))),
+        }
+    }
+
+    fn want(&self, want: Want) -> Obstacle {
+        if (self.patience)(&want) { Obstacle::Wait(want) } else { Obstacle::Fail(Reason::UnreadableFile) }
+    }
+
+    fn may_read_mappings(&self) -> bool {
+        self.space.is_worth_reading(self.time, self.now) && (self.patience)(&Want::Mappings)
+    }
+}
+
+impl Code for Scene<'_> {
+    type Missing = Obstacle;
+
+    fn rule(&mut self, pc: Pc) -> Result<Option<Rule>, Obstacle> {
+        let Some(mapping) = self.mapping(pc) else { return Ok(None) };
+        let rule = match self.locate(mapping, pc)? {
+            None => None,
+            Some((file, address)) => match self.tables.rule(&file.key, address, self.now) {
+                Lookup::Found(rule) => rule,
+                Lookup::Unloaded => return Err(self.want(Want::Table(file, address))),
+                Lookup::Unusable(reason) => return Err(Obstacle::Fail(reason)),
+            },
+        };
+        Ok(rule.or(Some(Rule::of(Kind::NoCfi))))
+    }
+
+    fn cfi(&mut self, pc: Pc) -> Result<Option<(&Cfi, FileAddress)>, Obstacle> {
+        let Some(mapping) = self.mapping(pc) else { return Ok(None) };
+        let Some((file, address)) = self.locate(mapping, pc)? else { return Ok(None) };
+        match self.cfi.get(&file.key, self.now) {
+            Some(Ok(cfi)) => Ok(Some((cfi, address))),
+            Some(Err(reason)) => Err(Obstacle::Fail(reason)),
+            None => Err(self.want(Want::Cfi(file))),
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! Finds the processes that already run.
+
+use std::{fs, path::Path};
+
+use anyhow::{Context, bail};
+use foldhash::{HashMap, HashSet};
+use procfs::process::Process;
+
+/// Fails unless `pid` is a living process, as opposed to a zombie or a thread.
+pub fn check_pid(pid: u32) -> anyhow::Result<()> {
+    let status = i32::try_from(pid).ok().and_then(|pid| Process::new(pid).ok()?.status().ok());
+    let status = status.with_context(|| {
+        format!("cannot profile process {pid}: there is no such process. Find its pid with \"pgrep\"")
+    })?;
+    if status.tgid != status.pid {
+        bail!("cannot profile {pid}: it is a thread. Give its process, {}", status.tgid);
+    }
+    if status.state.starts_with('Z') && status.threads <= 1 {
+        bail!("cannot profile process {pid}: it has already exited");
+    }
+    Ok(())
+}
+
+/// Whether any process has `pid`, be it a zombie.
+pub fn is_alive(pid: u32) -> bool {
+    let pid = rustix::process::Pid::from_raw(pid as i32);
+    pid.is_some_and(|pid| rustix::process::test_kill_process(pid) != Err(rustix::io::Errno::SRCH))
+}
+
+/// Every process that `/proc` shows.
+pub fn all_pids() -> Vec<u32> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+}
+
+/// Calls `visit` with each of `pids` and of their descendants, before it looks for that one's
+/// children. So if `visit` arranges to hear of new children, none is missed.
+pub fn visit_descendants(
+    pids: &[u32],
+    mut visit: impl FnMut(u32) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
+    let lists_children = Path::new("/proc/thread-self/children").exists();
+    let mut seen = HashSet::default();
+    let mut generation: Vec<u32> = pids.to_vec();
+    while !generation.is_empty() {
+        generation.retain(|pid| seen.insert(*pid));
+        generation.iter().try_for_each(|pid| visit(*pid))?;
+        generation = if lists_children {
+            generation.into_iter().flat_map(listed_children).collect()
+        } else {
+            let mut children = children_by_parent();
+            generation.into_iter().filter_map(|pid| children.remove(&pid)).flatten().collect()
+        };
+    }
+    Ok(())
+}
+
+fn listed_children(pid: u32) -> Vec<u32> {
+    let tasks = Process::new(pid as i32).and_then(|process| process.tasks());
+    let tasks = tasks.into_iter().flatten().flatten();
+    tasks.flat_map(|task| task.children().unwrap_or_default()).collect()
+}
+
+fn children_by_parent() -> HashMap<u32, Vec<u32>> {
+    let mut children: HashMap<u32, Vec<u32>> = HashMap::default();
+    for pid in all_pids() {
+        if let Ok(stat) = Process::new(pid as i32).and_then(|process| process.stat()) {
+            children.entry(stat.ppid as u32).or_default().push(pid);
+        }
+    }
+    children
+}

@@ -1,0 +1,218 @@
+//! The executable mappings of one address space, by time.
+
+use std::{collections::VecDeque, ops::Range, rc::Rc};
+
+use super::{Backing, Mapping, Origin, Region, Snapshot};
+use crate::clock::Time;
+
+/// The most present mappings that are kept. `munmap` sends no record, so stale ones pile up.
+pub const MAX_MAPPINGS: usize = 16_384;
+/// The most replaced mappings that are kept.
+const MAX_REPLACED: usize = 4096;
+
+/// What is mapped, and what was until a little while ago.
+#[derive(Debug, Default)]
+pub struct History {
+    /// Sorted, and without overlaps. A forked child shares them until either maps something.
+    present: Rc<Vec<Mapping>>,
+    /// Each with the time that it ended, oldest first.
+    replaced: VecDeque<(Mapping, Time)>,
+}
+
+impl History {
+    /// The history of a forked child.
+    pub fn fork(&self) -> Self {
+        Self { present: self.present.clone(), replaced: VecDeque::new() }
+    }
+
+    /// The mappings now, by address.
+    pub fn present(&self) -> &[Mapping] {
+        &self.present
+    }
+
+    /// The mapping that held `address` at `time`.
+    pub fn at(&self, time: Time, address: u64) -> Option<&Mapping> {
+        let holds = |m: &&Mapping| m.addresses.contains(&address) && m.since <= time;
+        let index = self.present.partition_point(|mapping| mapping.addresses.end <= address);
+        self.present.get(index).filter(holds).or_else(|| {
+            let then = self.replaced.iter().filter(|(_, ended)| time < *ended);
+            then.map(|(mapping, _)| mapping).find(holds)
+        })
+    }
+
+    /// When code was last replaced by other code, if that is still remembered.
+    pub fn last_replacement(&self) -> Option<Time> {
+        self.replaced.back().map(|(_, ended)| *ended)
+    }
+
+    /// Records a side-band report. Returns false if there are too many mappings to keep it.
+    ///
+    /// A file that is mapped again counts as new, since it may have been rewritten in between.
+    pub fn map(&mut self, time: Time, region: Region) -> bool {
+        let anonymous = region.backing == Backing::Anonymous;
+        let stays = |old: &Mapping| anonymous && old.origin.region.backing == Backing::Anonymous;
+        self.overlay(Origin::new(region, time), time, time, stays)
+    }
+
+    /// Merges what `/proc` showed. Side-band records up to the end of its reading have been
+    /// recorded, and outrank it.
+    ///
+    /// If records were lost from `doubtful_since`, then whatever differs changed at an unknown time
+    /// after that, and neither the old nor the new mapping is believed for the time in between.
+    pub fn merge(&mut self, snapshot: Snapshot, doubtful_since: Option<Time>) {
+        let read = snapshot.time.start;
+        let ended = doubtful_since.unwrap_or(read);
+        let regions = snapshot.regions;
+        let confirmed = |mapping: &Mapping| {
+            let first = regions.partition_point(|r| r.addresses.end <= mapping.addresses.start);
+            mapping.since >= read
+                || regions.get(first).is_some_and(|r| r.addresses.start < mapping.addresses.end)
+        };
+        let (kept, unmapped): (Vec<_>, Vec<_>) = self.present.iter().cloned().partition(confirmed);
+        self.present = Rc::new(kept);
+        for mapping in unmapped {
+            self.remember(mapping, ended);
+        }
+        for region in regions {
+            // With no record lost, code that fills a hole came before the records, or by `mremap`.
+            let first_here = doubtful_since.is_none()
+                && self.present[self.overlapping(&region.addresses)]
+                    .iter()
+                    .all(|old| old.origin.region.agrees_with(&region));
+            let origin = Origin::new(region, read);
+            let stays = |old: &Mapping| old.since >= read || old.origin.region.agrees_with(&origin.region);
+            self.overlay(origin.clone(), if first_here { Time(0) } else { read }, ended, stays);
+        }
+    }
+
+    /// Forgets what was replaced before `time`.
+    pub fn forget_before(&mut self, time: Time) {
+        self.replaced.retain(|(_, ended)| *ended >= time);
+        if self.replaced.is_empty() {
+            self.replaced.shrink_to_fit();
+        }
+    }
+
+    fn overlapping(&self, addresses: &Range<u64>) -> Range<usize> {
+        self.present.partition_point(|mapping| mapping.addresses.end <= addresses.start)
+            ..self.present.partition_point(|mapping| mapping.addresses.start < addresses.end)
+    }
+
+    /// Puts `origin` wherever no mapping `stays`. It holds from `since`, and the others `ended`.
+    fn overlay(
+        &mut self,
+        origin: Rc<Origin>,
+        since: Time,
+        ended: Time,
+        stays: impl Fn(&Mapping) -> bool,
+    ) -> bool {
+        let Range { start, end } = origin.region.addresses;
+        if start >= end || self.present.len() >= MAX_MAPPINGS {
+            return start >= end;
+        }
+        let new = Mapping { addresses: start..end, since, origin };
+        let overlapped = self.overlapping(&new.addresses);
+        let mut pieces = Vec::new();
+        let mut done = start;
+        for old in self.present[overlapped.clone()].to_vec() {
+            let Range { start: old_start, end: old_end } = old.addresses;
+            if stays(&old) {
+                pieces.push(new.part(done..old_start));
+                pieces.push(old);
+                done = old_end;
+            } else {
+                pieces.extend([old.part(old_start..start), old.part(end..old_end)]);
+                self.remember(old.part(old_start.max(start)..old_end.min(end)), ended);
+            }
+        }
+        pieces.push(new.part(done..end));
+        pieces.retain(|piece| !piece.addresses.is_empty());
+        pieces.sort_by_key(|piece| piece.addresses.start);
+        Rc::make_mut(&mut self.present).splice(overlapped, pieces);
+        true
+    }
+
+    fn remember(&mut self, mapping: Mapping, ended: Time) {
+        if self.replaced.len() == MAX_REPLACED {
+            self.replaced.pop_front();
+        }
+        self.replaced.push_back((mapping, ended));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn file(inode: u64, addresses: Range<u64>) -> Region {
+        Region { addresses, offset: 0, backing: Backing::new(1, inode, b"/lib/a.so") }
+    }
+
+    fn inode_at(history: &History, time: u64, address: u64) -> Option<u64> {
+        history.at(Time(time), address).map(|mapping| match mapping.origin.region.backing {
+            Backing::File { inode, .. } => inode,
+            _ => 0,
+        })
+    }
+
+    fn snapshot(time: u64, regions: Vec<Region>) -> Snapshot {
+        Snapshot { time: Time(time)..Time(time + 1), regions }
+    }
+
+    #[test]
+    fn a_child_keeps_what_its_parent_later_replaces() {
+        let mut parent = History::default();
+        parent.map(Time(1), file(1, 10..20));
+        let child = parent.fork();
+        parent.map(Time(2), file(2, 10..20));
+        assert_eq!((inode_at(&parent, 3, 15), inode_at(&child, 3, 15)), (Some(2), Some(1)));
+    }
+
+    #[test]
+    fn a_snapshot_fills_in_the_past_but_yields_to_newer_records() {
+        let mut history = History::default();
+        history.map(Time(100), file(2, 10..20));
+        history.merge(snapshot(100, vec![file(1, 10..20), file(3, 30..40)]), None);
+        assert_eq!(inode_at(&history, 50, 35), Some(3));
+        assert_eq!(inode_at(&history, 101, 15), Some(2));
+    }
+
+    #[test]
+    fn after_lost_records_only_what_is_unchanged_is_believed_for_the_gap() {
+        let mut history = History::default();
+        for (inode, start) in [(1, 10), (2, 20), (3, 30)] {
+            history.map(Time(1), file(inode, start..start + 10));
+        }
+        let now = vec![file(1, 10..20), file(4, 20..30), file(5, 40..50)];
+        history.merge(snapshot(100, now), Some(Time(50)));
+        let at = |time| [15, 25, 35, 45].map(|address| inode_at(&history, time, address));
+        assert_eq!(at(40), [Some(1), Some(2), Some(3), None]);
+        assert_eq!(at(70), [Some(1), None, None, None]);
+        assert_eq!(at(110), [Some(1), Some(4), None, Some(5)]);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            ..ProptestConfig::with_cases(200)
+        })]
+
+        #[test]
+        fn an_address_belongs_to_the_last_region_mapped_over_it_by_then(
+            regions in prop::collection::vec((0..3u64, 0..30u64, 1..12u64), 1..12),
+        ) {
+            let mut history = History::default();
+            for (time, &(inode, start, length)) in regions.iter().enumerate() {
+                history.map(Time(time as u64), file(inode, start..start + length));
+            }
+            for time in 0..regions.len() {
+                for address in 0..42 {
+                    let last = regions[..=time].iter().rfind(|r| (r.1..r.1 + r.2).contains(&address));
+                    prop_assert_eq!(inode_at(&history, time as u64, address), last.map(|r| r.0));
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! Executable mappings.
+
+use std::{
+    cell::RefCell,
+    ffi::OsStr,
+    ops::Range,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+    rc::Rc,
+};
+
+use super::Contents;
+use crate::clock::Time;
+
+/// What is behind a mapping, as the kernel names it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Backing {
+    /// A file, which may have been deleted, or never have had a path.
+    File {
+        /// The device of its file system. On overlayfs this is not the one that `stat` gives.
+        device: u64,
+        /// Its inode number.
+        inode: u64,
+        /// Its path when it was mapped.
+        path: PathBuf,
+    },
+    /// The kernel's own shared object.
+    Vdso,
+    /// No file.
+    Anonymous,
+}
+
+impl Backing {
+    /// From the fields of a side-band record or of a line of `/proc/PID/maps`.
+    pub fn new(device: u64, inode: u64, name: &[u8]) -> Self {
+        let name = name.strip_suffix(b" (deleted)").unwrap_or(name);
+        match name {
+            b"[vdso]" if inode == 0 => Self::Vdso,
+            // Shared and huge anonymous memory has an inode, in a file system of the kernel's own.
+            b"/anon_hugepage" | b"/dev/zero" => Self::Anonymous,
+            _ if inode == 0 => Self::Anonymous,
+            _ => Self::File { device, inode, path: OsStr::from_bytes(name).into() },
+        }
+    }
+
+    /// The path, or what stands for it.
+    pub fn path(&self) -> &Path {
+        match self {
+            Self::File { path, .. } => path,
+            Self::Vdso => Path::new("[vdso]"),
+            Self::Anonymous => Path::new("[anonymous]"),
+        }
+    }
+
+    /// The device, or zero.
+    pub fn device(&self) -> u64 {
+        if let Self::File { device, .. } = self { *device } else { 0 }
+    }
+}
+
+/// An executable range of a process, as the kernel reported it once.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Region {
+    /// Its addresses.
+    pub addresses: Range<u64>,
+    /// The offset in the file of its first address.
+    pub offset: u64,
+    /// What is behind it.
+    pub backing: Backing,
+}
+
+impl Region {
+    /// The offset in the file of `address`.
+    pub fn offset_of(&self, address: u64) -> u64 {
+        address.wrapping_sub(self.addresses.start).wrapping_add(self.offset)
+    }
+
+    /// Whether both show the same bytes wherever they overlap, as far as their names tell.
+    pub(super) fn agrees_with(&self, other: &Self) -> bool {
+        match (&self.backing, &other.backing) {
+            (Backing::File { inode: a, .. }, Backing::File { inode: b, .. }) => {
+                a == b && self.offset_of(0) == other.offset_of(0)
+            }
+            (a, b) => a == b,
+        }
+    }
+}
+
+/// A region, and what was found when it was opened. Forked children share it with their parent.
+#[derive(Debug)]
+pub struct Origin {
+    /// What the kernel reported.
+    pub region: Region,
+    /// When it did.
+    pub seen: Time,
+    /// What is in it.
+    pub contents: RefCell<Contents>,
+}
+
+impl Origin {
+    pub(super) fn new(region: Region, seen: Time) -> Rc<Self> {
+        let contents = match region.backing {
+            Backing::Anonymous => Contents::Raw,
+            _ => Contents::Unopened,
+        };
+        Rc::new(Self { region, seen, contents: RefCell::new(contents) })
+    }
+}
+
+/// The part of a region that no later one has replaced.
+#[derive(Clone, Debug)]
+pub struct Mapping {
+    /// Its addresses.
+    pub addresses: Range<u64>,
+    /// Since when it is known to have been there.
+    pub since: Time,
+    /// The whole region.
+    pub origin: Rc<Origin>,
+}
+
+impl Mapping {
+    pub(super) fn part(&self, addresses: Range<u64>) -> Self {
+        Self { addresses, ..self.clone() }
+    }
+}

@@ -1,0 +1,197 @@
+//! The thread that empties the kernel's rings. It waits for nothing else.
+
+use std::{
+    os::fd::{AsFd, OwnedFd},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed, Ordering::SeqCst},
+    },
+    time::Duration,
+};
+
+use anyhow::{Context, anyhow};
+use aya::{
+    maps::{MapData, RingBuf},
+    programs::ProgramFd,
+};
+use rustix::event::{EventfdFlags, Timespec, epoll, eventfd};
+
+use super::{
+    Programs, Queue, RawSample, Timer,
+    queue::Charge,
+    raw::Assembler,
+    side_band::{self, Record},
+};
+use crate::{
+    clock::Time,
+    process::{Change, Event},
+};
+
+/// What the rings held. Every event that happened before one of its samples is in it, or in an
+/// earlier batch.
+pub struct Batch {
+    /// Every event up to this time has been passed on.
+    pub until: Time,
+    /// By time.
+    pub events: Vec<Event>,
+    /// In no order.
+    pub samples: Vec<RawSample>,
+    _charge: Option<Charge>,
+}
+
+impl Batch {
+    /// Whether it tells only that time has passed.
+    pub fn is_empty(&self) -> bool {
+        self.events.is_empty() && self.samples.is_empty()
+    }
+}
+
+/// Makes the draining thread pass on a batch at once.
+#[derive(Clone)]
+pub struct Waker(Arc<(OwnedFd, AtomicBool)>);
+
+impl Waker {
+    /// Asks for a batch.
+    pub fn wake(&self) {
+        // The counter cannot overflow in any lifetime.
+        let _ = rustix::io::write(&self.0.0, &1u64.to_ne_bytes());
+    }
+
+    /// Asks for the last batch.
+    pub fn stop(&self) {
+        self.0.1.store(true, SeqCst);
+        self.wake();
+    }
+}
+
+/// The timers and the rings.
+pub struct Drain {
+    poll: OwnedFd,
+    waker: Waker,
+    interval: Duration,
+    timers: Vec<Timer>,
+    ring: RingBuf<MapData>,
+    log: Option<aya_log::EbpfLogger<&'static dyn log::Log>>,
+    assembler: Assembler,
+    queue: Arc<Queue>,
+    /// Events from after the last batch's time. One before them may be in a ring already read.
+    early: Vec<Event>,
+    until: Time,
+}
+
+impl Drain {
+    /// Starts a timer on each CPU that runs `sampler` every `period`.
+    pub fn start(
+        programs: &mut Programs,
+        sampler: &ProgramFd,
+        period: Duration,
+        queue: Arc<Queue>,
+    ) -> anyhow::Result<Self> {
+        let ring = RingBuf::try_from(programs.take_map("SAMPLES")?)?;
+        let poll = epoll::create(epoll::CreateFlags::CLOEXEC)?;
+        let waker = Waker(Arc::new((eventfd(0, EventfdFlags::CLOEXEC)?, AtomicBool::new(false))));
+        let cpus = aya::util::online_cpus().map_err(|(path, e)| anyhow!("cannot read {path}: {e}"))?;
+        let until = Time::now();
+        let ring_bytes = side_band_bytes(cpus.len());
+        let timers = cpus.into_iter().map(|cpu| {
+            Timer::start(cpu, period.as_nanos() as u64, ring_bytes, sampler.as_fd())
+                .with_context(|| format!("cannot start the timer of CPU {cpu}"))
+        });
+        let timers = timers.collect::<anyhow::Result<Vec<_>>>()?;
+        // Edge-triggered, so that only a wake-up ends a wait, and data that merely sits does not.
+        for source in timers.iter().map(AsFd::as_fd).chain([ring.as_fd(), waker.0.0.as_fd()]) {
+            let flags = epoll::EventFlags::IN | epoll::EventFlags::ET;
+            epoll::add(&poll, source, epoll::EventData::new_u64(0), flags)?;
+        }
+        Ok(Self {
+            poll,
+            waker,
+            // Until the side band is read, the kernel walks replaced code by its old rules.
+            interval: (period * 10).clamp(Duration::from_millis(10), Duration::from_millis(500)),
+            timers,
+            ring,
+            log: aya_log::EbpfLogger::init(&mut programs.ebpf).ok(),
+            assembler: Assembler::new(queue.clone()),
+            queue,
+            early: Vec::new(),
+            until,
+        })
+    }
+
+    /// A handle for other threads.
+    pub fn waker(&self) -> Waker {
+        self.waker.clone()
+    }
+
+    /// The bytes of the side band's rings.
+    pub fn fixed_memory(&self) -> u64 {
+        (self.timers.len() * side_band_bytes(self.timers.len())) as u64
+    }
+
+    /// Hands batches to `pass_on`, until that returns false or [`Waker::stop`] is called.
+    pub fn run(mut self, mut pass_on: impl FnMut(Batch) -> bool) {
+        let timeout = Timespec::try_from(self.interval).ok();
+        loop {
+            let mut ready = [std::mem::MaybeUninit::uninit(); 64];
+            // A signal ends the wait early, which does no harm.
+            let _ = epoll::wait(&self.poll, &mut ready, timeout.as_ref());
+            let stopping = self.waker.0.1.load(SeqCst);
+            if stopping {
+                self.timers.iter().for_each(Timer::stop);
+            }
+            if !pass_on(self.read()) || stopping {
+                return;
+            }
+        }
+    }
+
+    /// Samples are read first, so that the side band has caught up with all of them.
+    fn read(&mut self) -> Batch {
+        let mut samples = Vec::new();
+        while let Some(record) = self.ring.next() {
+            samples.extend(self.assembler.take(&record));
+        }
+        if let Some(log) = &mut self.log {
+            log.flush();
+        }
+        let since = std::mem::replace(&mut self.until, Time::now());
+        let mut events = std::mem::take(&mut self.early);
+        let (mut bytes, mut size) = (Vec::new(), 0);
+        for timer in &mut self.timers {
+            bytes.clear();
+            let whole = timer.read(&mut bytes);
+            size += 2 * bytes.len();
+            for record in side_band::records(&bytes) {
+                match record {
+                    Record::Event(event) => events.push(event),
+                    Record::Lost(count) => _ = self.queue.lost_records.fetch_add(count, Relaxed),
+                    Record::Throttled => _ = self.queue.throttled.fetch_add(1, Relaxed),
+                }
+            }
+            if let Some(whole) = whole {
+                let times = side_band::records(&bytes[..whole]).filter_map(|record| match record {
+                    Record::Event(event) => Some(event.time),
+                    _ => None,
+                });
+                events.push(loss(times.last().unwrap_or(since).min(self.until)));
+            }
+        }
+        let charge = self.queue.charge(size);
+        if charge.is_none() && !events.is_empty() {
+            self.queue.lost_records.fetch_add(events.len() as u64, Relaxed);
+            events = vec![loss(since)];
+        }
+        events.sort_by_key(|event| event.time);
+        self.early = events.split_off(events.partition_point(|event| event.time <= self.until));
+        Batch { until: self.until, events, samples, _charge: charge }
+    }
+}
+
+fn loss(since: Time) -> Event {
+    Event { time: since, pid: 0, change: Change::Loss { until: Time::now() } }
+}
+
+/// A process leaves about 1 KiB of records. With more CPUs, each starts a smaller share of them.
+fn side_band_bytes(cpus: usize) -> usize {
+    ((2 << 20) / cpus.next_power_of_two()).clamp(64 << 10, 256 << 10)
+}

@@ -1,0 +1,64 @@
+//! Bounds the bytes that are between the rings and delivery.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering::Relaxed},
+};
+
+/// The account of what the draining thread has read and nothing has finished with yet.
+#[derive(Debug)]
+pub struct Queue {
+    limit: u64,
+    used: AtomicU64,
+    /// Samples that were dropped for lack of room.
+    pub lost_samples: AtomicU64,
+    /// Side-band records that were dropped, here or by the kernel.
+    pub lost_records: AtomicU64,
+    /// Times that the kernel throttled a timer.
+    pub throttled: AtomicU64,
+}
+
+/// Bytes that count against the queue until this is dropped.
+#[derive(Debug)]
+pub struct Charge {
+    queue: Arc<Queue>,
+    bytes: u64,
+}
+
+impl Queue {
+    /// A queue of at most `limit` bytes.
+    pub fn new(limit: u64) -> Arc<Self> {
+        let zero = || AtomicU64::new(0);
+        let (used, lost_samples, lost_records, throttled) = (zero(), zero(), zero(), zero());
+        Arc::new(Self { limit, used, lost_samples, lost_records, throttled })
+    }
+
+    /// The bytes in use.
+    pub fn used(&self) -> u64 {
+        self.used.load(Relaxed)
+    }
+
+    /// Room for a sample or for side-band records.
+    pub(super) fn charge(self: &Arc<Self>, bytes: usize) -> Option<Charge> {
+        self.charge_up_to(self.limit, bytes as u64)
+    }
+
+    /// Room for a copy of a stack. Copies leave a quarter of the queue to samples.
+    pub(super) fn charge_copy(self: &Arc<Self>, bytes: usize) -> Option<Charge> {
+        self.charge_up_to(self.limit / 4 * 3, bytes as u64)
+    }
+
+    fn charge_up_to(self: &Arc<Self>, limit: u64, bytes: u64) -> Option<Charge> {
+        // Only the draining thread adds.
+        (self.used() + bytes <= limit).then(|| {
+            self.used.fetch_add(bytes, Relaxed);
+            Charge { queue: self.clone(), bytes }
+        })
+    }
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        self.queue.used.fetch_sub(self.bytes, Relaxed);
+    }
+}

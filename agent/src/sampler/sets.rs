@@ -1,0 +1,225 @@
+//! Tells the kernel what a process has mapped, so that its next walk stays there.
+
+use std::{
+    cell::RefCell,
+    hash::BuildHasher,
+    ops::Range,
+    rc::{Rc, Weak},
+    time::Duration,
+};
+
+use aya::maps::{HashMap as BpfMap, Map, MapData};
+use bytemuck::Zeroable;
+use cairn_ebpf::{
+    mapping_set::{HEADER_BYTES, Location, MAX_SPANS, MappingSet, Span, SpanKind},
+    process::{Identity, Process},
+    record::Sample,
+};
+use foldhash::HashMap;
+
+use super::{
+    Tables,
+    arenas::Stored,
+    tables::{RETRY_AFTER, Slot},
+};
+use crate::{
+    clock::Time,
+    process::{AddressSpace, Contents, Mapping},
+};
+
+/// A process that has replaced code this recently is left on the deferred path, where each sample
+/// is walked with the mappings of its own moment. The kernel's view always lags.
+const RESTLESS: Duration = Duration::from_secs(1);
+
+/// A [`Process`], in a type that aya takes.
+type Entry = [u64; size_of::<Process>() / 8];
+
+/// A mapping set in an arena. Processes with the same spans share one, and so share cached rules.
+pub(super) struct Set {
+    salt: u64,
+    span_count: u32,
+    stored: RefCell<Option<Stored>>,
+}
+
+impl Set {
+    /// From now on, a walk that misses the rule cache is deferred.
+    pub fn withdraw(&self) {
+        if let Some(stored) = self.stored.take() {
+            stored.erase_first_word();
+        }
+    }
+
+    fn location(&self) -> Option<Location> {
+        self.stored.borrow().as_ref().map(|stored| stored.location)
+    }
+}
+
+impl Drop for Set {
+    fn drop(&mut self) {
+        self.withdraw();
+    }
+}
+
+struct Published {
+    space: Weak<AddressSpace>,
+    pid: u32,
+    global_pid: u32,
+    identity: Identity,
+    set: Option<Rc<Set>>,
+    as_of: Time,
+    /// Whether it ends walks at a file that is worth another try.
+    has_refusal: bool,
+}
+
+/// The mapping sets that the kernel has, and its map of processes.
+pub struct Sets {
+    processes: BpfMap<MapData, u32, Entry>,
+    by_space: HashMap<u64, Published>,
+    by_contents: HashMap<blake3::Hash, Weak<Set>>,
+    salts: (std::hash::RandomState, u64),
+    /// Times that the map of processes was full.
+    pub refusals: u64,
+}
+
+impl Sets {
+    /// Takes over the map of processes.
+    pub fn new(processes: Map) -> anyhow::Result<Self> {
+        let (by_space, by_contents, salts) = Default::default();
+        Ok(Self { processes: processes.try_into()?, by_space, by_contents, salts, refusals: 0 })
+    }
+
+    /// Gives the kernel the mappings of `space`, whose history has reached `now`, for the process
+    /// that `sample` came from.
+    pub fn publish(&mut self, space: &Rc<AddressSpace>, sample: &Sample, tables: &mut Tables, now: Time) {
+        if space.ended.get().is_some() || !space.is_known_at(now) {
+            return;
+        }
+        let history = space.history.borrow();
+        let restless = history.last_replacement().is_some_and(|at| now.since(at) < RESTLESS);
+        let spans = if restless { Vec::new() } else { spans(history.present(), tables, now).0 };
+        let set = self.set_of(&spans, history.present(), tables, now);
+        let salt = |set: &Option<Rc<Set>>| set.as_ref().map(|set| set.salt);
+        if let Some(old) = self.by_space.get(&space.id)
+            && (old.identity, salt(&old.set)) == (sample.identity, salt(&set))
+            && (set.is_none() || history.present().iter().all(|mapping| mapping.since <= old.as_of))
+        {
+            return;
+        }
+        let in_kernel = set.as_ref().and_then(|set| {
+            let Set { salt, span_count, .. } = **set;
+            Some(MappingSet { salt, as_of: now.0, location: set.location()?, span_count })
+        });
+        let entry = Process {
+            identity: sample.identity,
+            set: in_kernel.unwrap_or(MappingSet::zeroed()),
+            stack_top: sample.stack_top,
+            follow: sample.follow,
+            padding: 0,
+        };
+        if self.processes.insert(sample.global_pid, bytemuck::cast::<_, Entry>(entry), 0).is_err() {
+            self.refusals += 1;
+            return;
+        }
+        let published = Published {
+            space: Rc::downgrade(space),
+            pid: sample.pid,
+            global_pid: sample.global_pid,
+            identity: sample.identity,
+            set,
+            as_of: now,
+            has_refusal: spans.iter().any(|span| span.kind == SpanKind::UNUSABLE),
+        };
+        self.by_space.insert(space.id, published);
+    }
+
+    /// Withdraws the sets of forgotten address spaces, and those whose refusals are due for a retry.
+    pub fn expire(&mut self, now: Time, is_alive: impl Fn(u32) -> bool) {
+        self.by_space.retain(|_, published| {
+            if published.space.strong_count() > 0 {
+                let due = published.has_refusal && now.since(published.as_of) > RETRY_AFTER;
+                published.set.take_if(|_| due).inspect(|set| set.withdraw());
+                return true;
+            }
+            // The kernel removes an entry itself, unless this wrote it after the process was freed.
+            let entry = self.processes.get(&published.global_pid, 0).map(bytemuck::cast::<_, Process>);
+            if entry.is_ok_and(|entry| entry.identity == published.identity) && !is_alive(published.pid) {
+                let _ = self.processes.remove(&published.global_pid);
+            }
+            false
+        });
+        self.by_contents.retain(|_, set| set.strong_count() > 0);
+    }
+
+    fn set_of(&mut self, spans: &[Span], mappings: &[Mapping], tables: &mut Tables, now: Time) -> Option<Rc<Set>> {
+        if spans.is_empty() || spans.len() > MAX_SPANS as usize {
+            return None;
+        }
+        let bytes: &[u8] = bytemuck::cast_slice(spans);
+        let contents = blake3::hash(bytes);
+        let shared = self.by_contents.get(&contents).and_then(Weak::upgrade);
+        if let Some(set) = shared.filter(|set| set.location().is_some()) {
+            return Some(set);
+        }
+        self.salts.1 += 1;
+        let salt = self.salts.0.hash_one(self.salts.1).max(1);
+        let mut header = [0; HEADER_BYTES as usize];
+        header[..8].copy_from_slice(&salt.to_ne_bytes());
+        let stored = tables.store(&[&header, bytes].concat(), now)?;
+        // Making room may have evicted one of the very shards that the spans name.
+        let (still, slots) = self::spans(mappings, tables, now);
+        let set = Rc::new(Set { salt, span_count: spans.len() as u32, stored: Some(stored).into() });
+        if still != spans {
+            return None;
+        }
+        for slot in slots {
+            let mut sets = slot.sets.borrow_mut();
+            if sets.len() == sets.capacity() {
+                sets.retain(|set| set.strong_count() > 0);
+            }
+            sets.push(Rc::downgrade(&set));
+        }
+        self.by_contents.insert(contents, Rc::downgrade(&set));
+        Some(set)
+    }
+}
+
+/// The spans that cover `mappings`, and the resident shards that they name.
+fn spans<'t>(mappings: &[Mapping], tables: &'t Tables, now: Time) -> (Vec<Span>, Vec<&'t Slot>) {
+    let (mut spans, mut resident) = (Vec::<Span>::new(), Vec::new());
+    let mut add = |Range { start, end }, kind, shard_start, origin| match spans.last_mut() {
+        _ if start >= end => {}
+        Some(last) if last.end == start && last.kind == kind && kind != SpanKind::SHARD => last.end = end,
+        _ => spans.push(Span { start, end, shard_start, origin, kind }),
+    };
+    let absent = |reason: Option<_>| reason.map_or(SpanKind::UNLOADED, |_| SpanKind::UNUSABLE);
+    for mapping in mappings {
+        let Range { start: mut done, end } = mapping.addresses;
+        let rest = match &*mapping.origin.contents.borrow() {
+            Contents::Raw => SpanKind::NO_CFI,
+            Contents::Failed { at, .. } if now.since(*at) < RETRY_AFTER => SpanKind::UNUSABLE,
+            Contents::Unopened | Contents::Failed { .. } => SpanKind::UNLOADED,
+            Contents::Elf { file, bias } => tables.slots(&file.key, now).map_or_else(absent, |slots| {
+                for slot in slots {
+                    let shard_start = slot.addresses.start.0.wrapping_add(*bias);
+                    let shard_end = slot.addresses.end.0.wrapping_add(*bias);
+                    let covered = shard_start.max(done)..shard_end.min(end);
+                    if covered.is_empty() {
+                        continue;
+                    }
+                    add(done..covered.start, SpanKind::NO_CFI, 0, Location(0));
+                    done = covered.end;
+                    match slot.origin(now) {
+                        Ok(origin) => {
+                            add(covered, SpanKind::SHARD, shard_start, origin);
+                            resident.push(slot);
+                        }
+                        Err(reason) => add(covered, absent(reason), 0, Location(0)),
+                    }
+                }
+                SpanKind::NO_CFI
+            }),
+        };
+        add(done..end, rest, 0, Location(0));
+    }
+    (spans, resident)
+}
