@@ -4,19 +4,12 @@
 //! `profile` holds it, and `export` or `server` hands it out. `pipeline` joins the stages.
 
 pub mod cli;
-
 pub mod clock;
-
 pub mod doctor;
-
 pub mod export;
-
 pub mod pipeline;
-
 pub mod process;
-
 pub mod profile;
-
 pub mod sampler;
-
+pub mod server;
 pub mod symbols;

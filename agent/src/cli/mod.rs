@@ -1,11 +1,16 @@
 //! The command line: one file per subcommand.
 
+mod agent;
+mod connection;
 mod doctor;
 mod failure;
+mod label_flag;
 mod logging;
 pub mod output;
 mod record;
 pub mod sampling;
+mod status;
+mod watch;
 
 use std::process::ExitCode;
 
@@ -30,6 +35,12 @@ struct Cli {
 enum Command {
     /// Profile a command, some processes or the whole host
     Record(record::Args),
+    /// Profile the host until stopped, and serve the samples over gRPC
+    Agent(agent::Args),
+    /// Print an agent's samples as they are taken
+    Watch(watch::Args),
+    /// Show an agent's settings, counters and memory
+    Status(status::Args),
     /// Check that this host can be profiled, and say what to do if not
     Doctor(doctor::Args),
 }
@@ -38,12 +49,15 @@ impl Command {
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Record(args) => record::run(args),
+            Self::Agent(args) => agent::run(args),
+            Self::Watch(args) => watch::run(args),
+            Self::Status(args) => status::run(args),
             Self::Doctor(args) => doctor::run(args),
         }
     }
 
     fn log_level(&self) -> LevelFilter {
-        LevelFilter::WARN
+        if matches!(self, Self::Agent(_)) { LevelFilter::INFO } else { LevelFilter::WARN }
     }
 }
 

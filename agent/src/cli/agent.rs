@@ -1,0 +1,101 @@
+//! `cairn agent`: samples until it is told to stop, and serves the samples over gRPC.
+
+use std::{
+    io::{self, Read},
+    os::unix::net::UnixStream,
+    process::ExitCode,
+    time::Duration,
+};
+
+use anyhow::{Context, bail};
+use cairn_proto::Address;
+use signal_hook::consts::{SIGINT, SIGTERM};
+
+use super::{Usage, label_flag, sampling::SamplingArgs};
+use crate::{
+    pipeline::Pipeline,
+    server::{Local, Server, Watchers},
+};
+
+const DEFAULT_FREQUENCY: u32 = 19;
+/// How often to check that the pipeline and the server are alive.
+const CHECK_INTERVAL: Duration = Duration::from_secs(1);
+
+/// The flags of `cairn agent`.
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    sampling: SamplingArgs,
+
+    /// Where to serve: unix:PATH, or HOST:PORT on loopback
+    #[arg(long, value_name = "ADDRESS", num_args = 1.., default_values_t = [Address::default()])]
+    listen: Vec<Address>,
+
+    /// Add a label to every sample
+    #[arg(long = "label", value_name = "KEY=VALUE", num_args = 1..)]
+    labels: Vec<String>,
+}
+
+/// Runs until SIGTERM or SIGINT.
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let places = places(&args.listen)?;
+    let labels = label_flag::parse(&args.labels)?;
+    let mut settings = args.sampling.settings(DEFAULT_FREQUENCY)?;
+    settings.labels = labels;
+
+    // Before the sockets exist, so that no signal leaves one behind.
+    let mut signals = stop_signals().context("cannot catch signals")?;
+    let listeners = places.iter().map(Local::bind).collect::<anyhow::Result<Vec<_>>>()?;
+    let addresses: Vec<_> = listeners.iter().map(|listener| listener.address().clone()).collect();
+    let watchers = Watchers::default();
+    let pipeline = Pipeline::start(&settings, watchers.sink())?;
+    let monitor = pipeline.monitor();
+    let server = Server::start(listeners, watchers, &settings, monitor.clone())?;
+    tracing::info!("sampling at {} Hz", settings.frequency);
+    addresses.iter().for_each(|address| tracing::info!("listening on {address}"));
+
+    let mut told_to_stop = false;
+    while !told_to_stop && monitor.is_running() && server.is_running() {
+        told_to_stop = signals.read_exact(&mut [0]).is_ok();
+    }
+    // The pipeline first, so that watchers get its last samples.
+    let counters = pipeline.stop();
+    let served = server.stop();
+    let counters = counters.context("sampling has stopped")?;
+    served?;
+    if !told_to_stop {
+        bail!("sampling has stopped: the pipeline ended by itself. Start again with -v to see why");
+    }
+    tracing::info!(
+        "stopped: {} samples taken, {} lost",
+        counters.samples_taken,
+        counters.samples_lost
+    );
+    Ok(ExitCode::SUCCESS)
+}
+
+fn places(addresses: &[Address]) -> Result<Vec<Local>, Usage> {
+    let mut places = Vec::new();
+    for address in addresses {
+        let place = Local::new(address).ok_or_else(|| {
+            Usage(format!(
+                "cannot listen on {address}: it is not a loopback address, and the agent has no \
+                 authentication. Use unix:PATH, 127.0.0.1:PORT or [::1]:PORT"
+            ))
+        })?;
+        if !places.contains(&place) {
+            places.push(place);
+        }
+    }
+    Ok(places)
+}
+
+/// A socket that yields a byte for each signal, and times out between them.
+fn stop_signals() -> io::Result<UnixStream> {
+    let (reader, writer) = UnixStream::pair()?;
+    for signal in [SIGTERM, SIGINT] {
+        signal_hook::low_level::pipe::register(signal, writer.try_clone()?)?;
+    }
+    reader.set_read_timeout(Some(CHECK_INTERVAL))?;
+    Ok(reader)
+}

@@ -1,0 +1,130 @@
+//! Samples made up by the tests, and a server that is fed with them.
+
+use std::{
+    collections::BTreeMap,
+    sync::Arc,
+    time::{Duration, UNIX_EPOCH},
+};
+
+use cairn_agent::{
+    export::Format,
+    pipeline::{Filter, Settings},
+    profile::{Counters, Frame, FrameKind, Module, Profile, Reason, Sample, Stack},
+    server::{Gauges, Local, Server, Watchers},
+};
+use cairn_proto::Address;
+use tempfile::TempDir;
+
+use crate::tools::wait_until;
+
+/// A name that would act on a terminal, end a script, and split a frame or a line.
+pub const HOSTILE: &str = "</script>]]>;\n\x1b[2J\u{9b}\u{202e}\u{ffff}\0\"&";
+
+pub fn frame(name: &str) -> Frame {
+    let module = Module { name: "app".into(), build_id: "abcdef01".into() };
+    Frame { module: Some(module.into()), ..Frame::new(name, FrameKind::Native) }
+}
+
+/// A sample of 10 ms, taken on 2023-11-14 at 22:13:20 UTC.
+pub fn sample_of(comm: &str, frames: Vec<Frame>, incomplete: Option<Reason>) -> Sample {
+    Sample {
+        time: UNIX_EPOCH + Duration::from_secs(1_700_000_000),
+        cpu_nanoseconds: 10_000_000,
+        labels: Arc::new([("comm", comm), ("pid", "7")].into_iter().collect()),
+        stack: Arc::new(Stack::new(frames.into_iter().map(Arc::new).collect(), incomplete)),
+    }
+}
+
+pub fn sample(comm: &str, names: &[&str]) -> Sample {
+    sample_of(comm, names.iter().map(|name| frame(name)).collect(), None)
+}
+
+/// `main`, with `parse` inlined into it, in a system call.
+pub fn detailed() -> Sample {
+    let main = Frame { file: Some("main.c".into()), line: 12, ..frame("main") };
+    let parse = Frame { file: Some("parse.h".into()), line: 34, inlined: true, ..frame("parse") };
+    sample_of("app", vec![main, parse, Frame::new("vfs_read", FrameKind::Kernel)], None)
+}
+
+pub fn hostile() -> Sample {
+    let module = Module { name: HOSTILE.into(), build_id: String::new() };
+    let frame = Frame { module: Some(module.into()), file: Some(HOSTILE.into()), ..frame(HOSTILE) };
+    sample_of(HOSTILE, vec![frame], None)
+}
+
+/// Ten samples: six recursive, three in a system call, and one incomplete. Two more were lost.
+pub fn profile() -> Profile {
+    let mut samples = vec![sample("app", &["main", "fib", "fib"]); 6];
+    samples.extend([detailed(), detailed(), detailed()]);
+    samples.push(sample_of("vm", vec![Frame::new("run", FrameKind::Jit)], Some(Reason::NoCfi)));
+    let mut profile = profile_of(&samples);
+    profile.cover(samples[0].time..samples[0].time + Duration::from_secs(2));
+    profile.add_lost(2);
+    profile
+}
+
+pub fn profile_of(samples: &[Sample]) -> Profile {
+    let mut profile = Profile::default();
+    profile.extend(samples);
+    profile
+}
+
+pub fn text(format: Format, profile: &Profile) -> String {
+    let mut bytes = Vec::new();
+    format.write(profile, &mut bytes).unwrap();
+    String::from_utf8(bytes).unwrap()
+}
+
+#[track_caller]
+pub fn assert_harmless(text: &str) {
+    assert!(!text.contains(['\x1b', '\0', '\u{9b}', '\u{202e}', '\u{ffff}']), "{text:?}");
+}
+
+pub struct FixedGauges;
+
+impl Gauges for FixedGauges {
+    fn counters(&self) -> Counters {
+        Counters {
+            samples_taken: 106,
+            samples_delivered: 100,
+            samples_lost: 2,
+            in_flight: 4,
+            complete: 97,
+            incomplete: [("no_cfi".into(), 3)].into(),
+            walked_in_kernel: 90,
+            walked_deferred: 10,
+            ..Counters::default()
+        }
+    }
+
+    fn memory(&self) -> BTreeMap<&'static str, u64> {
+        [("tables", 3 << 20)].into()
+    }
+}
+
+/// A server on a socket and a loopback port of its own.
+pub struct FedServer {
+    pub server: Server,
+    pub watchers: Watchers,
+    pub unix: Address,
+    pub tcp: Address,
+    _directory: TempDir,
+}
+
+impl FedServer {
+    pub fn start() -> Self {
+        let directory = tempfile::tempdir().unwrap();
+        let listeners = [format!("unix:{}/s", directory.path().display()), "127.0.0.1:0".into()]
+            .map(|text| Local::new(&text.parse().unwrap()).unwrap().bind().unwrap());
+        let [unix, tcp] = listeners.each_ref().map(|listener| listener.address().clone());
+        let mut settings = Settings::new(100, Filter { pids: vec![7], ..Filter::default() });
+        settings.labels = [("env", "test")].into_iter().collect();
+        let watchers = Watchers::default();
+        let server = Server::start(listeners.into(), watchers.clone(), &settings, FixedGauges);
+        Self { server: server.unwrap(), watchers, unix, tcp, _directory: directory }
+    }
+
+    pub fn wait_for_watchers(&self, count: usize) {
+        wait_until("the watchers are as expected", || self.watchers.count() == count);
+    }
+}
