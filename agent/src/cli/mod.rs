@@ -10,6 +10,7 @@ pub mod output;
 mod record;
 pub mod sampling;
 mod status;
+mod tables;
 mod watch;
 
 use std::process::ExitCode;
@@ -41,6 +42,8 @@ enum Command {
     Watch(watch::Args),
     /// Show an agent's settings, counters and memory
     Status(status::Args),
+    /// Show the unwind table that cairn builds for a file
+    Tables(tables::Args),
     /// Check that this host can be profiled, and say what to do if not
     Doctor(doctor::Args),
 }
@@ -52,6 +55,7 @@ impl Command {
             Self::Agent(args) => agent::run(args),
             Self::Watch(args) => watch::run(args),
             Self::Status(args) => status::run(args),
+            Self::Tables(args) => tables::run(args),
             Self::Doctor(args) => doctor::run(args),
         }
     }

@@ -40,8 +40,8 @@ struct Sizes {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (cfi, table) =
-        build(&args).with_context(|| format!("cannot build a table for {}", args.file.display()))?;
+    let (cfi, table) = build(&args)
+        .with_context(|| format!("cannot build a table for {}", args.file.display()))?;
     let shards = table.shards();
     let sizes = Sizes {
         rows: table.row_count(),
@@ -57,7 +57,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         writeln!(out, "{}", serde_json::to_string(&sizes)?)?;
     } else {
         if !args.summary {
-            table.rows().try_for_each(|row| writeln!(out, "{:016x}  {}", row.address.0, row.rule))?;
+            table
+                .rows()
+                .try_for_each(|row| writeln!(out, "{:016x}  {}", row.address.0, row.rule))?;
             writeln!(out)?;
         }
         write_summary(&mut out, &sizes)?;

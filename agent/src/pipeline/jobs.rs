@@ -85,7 +85,8 @@ impl Jobs {
     pub fn scan(&self, pids: Vec<u32>) -> io::Result<()> {
         let reports = self.reports.clone();
         thread::Builder::new().name("cairn-scan".into()).spawn(move || {
-            let mut found = pids.into_iter().filter_map(|pid| Some((pid, Snapshot::read(pid).ok()?)));
+            let mut found =
+                pids.into_iter().filter_map(|pid| Some((pid, Snapshot::read(pid).ok()?)));
             found.all(|(pid, snapshot)| reports.send(Report::Scanned(pid, snapshot)).is_ok())
         })?;
         Ok(())
@@ -98,13 +99,16 @@ impl Jobs {
             Some(Want::Mappings) | None => Box::new(move || Found::Mappings(Snapshot::read(pid))),
             Some(Want::File(_)) => Box::new(self.open_files(need, waiters)),
             Some(Want::Table(file, _)) => reading(file, |file| {
-                let table = Cfi::read(&file.elf, None).and_then(|cfi| Table::build(&file.elf, &cfi));
+                let table =
+                    Cfi::read(&file.elf, None).and_then(|cfi| Table::build(&file.elf, &cfi));
                 Found::Table(logged(file, table).map(|table| {
                     let fingerprint = Tables::fingerprint(&table);
                     (table, fingerprint)
                 }))
             }),
-            Some(Want::Cfi(file)) => reading(file, |file| Found::Cfi(logged(file, Cfi::read(&file.elf, None)))),
+            Some(Want::Cfi(file)) => {
+                reading(file, |file| Found::Cfi(logged(file, Cfi::read(&file.elf, None))))
+            }
             Some(Want::Names(file, addresses)) => {
                 let (mut namer, addresses) = (Box::new(names.lend(file)), addresses.clone());
                 let (root, roots) = (waiters.space.root.borrow().clone(), self.roots.clone());
@@ -148,15 +152,22 @@ impl Jobs {
         }
     }
 
-    fn open_files(&self, need: Need, waiters: &mut Waiters) -> impl FnOnce() -> Found + Send + use<> {
+    fn open_files(
+        &self,
+        need: Need,
+        waiters: &mut Waiters,
+    ) -> impl FnOnce() -> Found + Send + use<> {
         let space = &waiters.space;
         let history = space.history.borrow();
         let unopened = history.present().iter().map(|mapping| &mapping.origin);
-        let unopened = unopened.filter(|origin| matches!(*origin.contents.borrow(), Contents::Unopened));
+        let unopened =
+            unopened.filter(|origin| matches!(*origin.contents.borrow(), Contents::Unopened));
         let ahead = unopened.map(|origin| Want::File(origin.clone()));
         waiters.wants.extend(ahead.filter(|want| want.need(space.id) == need).take(OPENED_AHEAD));
         let mut seen = foldhash::HashSet::default();
-        waiters.wants.retain(|want| matches!(want, Want::File(origin) if seen.insert(Rc::as_ptr(origin))));
+        waiters
+            .wants
+            .retain(|want| matches!(want, Want::File(origin) if seen.insert(Rc::as_ptr(origin))));
         let regions = waiters.wants.iter().filter_map(|want| match want {
             Want::File(origin) => Some((origin.region.clone(), origin.seen)),
             _ => None,
@@ -164,12 +175,15 @@ impl Jobs {
         let regions: Vec<_> = regions.collect();
 
         let (pid, files, roots) = (space.pid, self.files.clone(), self.roots.clone());
-        let root_id = waiters.samples.first().map_or(bytemuck::Zeroable::zeroed(), |s| s.raw.record.root);
+        let root_id =
+            waiters.samples.first().map_or(bytemuck::Zeroable::zeroed(), |s| s.raw.record.root);
         // A process that has changed its root since may have mapped the file under the old one.
         let earlier_root = space.root.borrow().clone();
         move || {
             let root = roots.get(root_id, pid).or(earlier_root);
-            let opened = regions.iter().map(|(region, seen)| files.open(pid, root.as_deref(), region, *seen));
+            let opened = regions
+                .iter()
+                .map(|(region, seen)| files.open(pid, root.as_deref(), region, *seen));
             let opened = opened.collect();
             Found::Files(root, opened)
         }
@@ -220,10 +234,17 @@ fn logged<T>(file: &MappedFile, result: Result<T, Error>) -> Result<T, Reason> {
     })
 }
 
-fn with_search<T>(file: &MappedFile, root: Option<&Root>, own: &Root, run: impl FnOnce(&DebugSearch) -> T) -> T {
+fn with_search<T>(
+    file: &MappedFile,
+    root: Option<&Root>,
+    own: &Root,
+    run: impl FnOnce(&DebugSearch) -> T,
+) -> T {
     let in_own = |path: &Path| own.open_file(path);
     match root.filter(|root| root.id() != own.id()) {
-        Some(root) => run(&DebugSearch { path: &file.path, roots: &[&|path| root.open_file(path), &in_own] }),
+        Some(root) => {
+            run(&DebugSearch { path: &file.path, roots: &[&|path| root.open_file(path), &in_own] })
+        }
         None => run(&DebugSearch { path: &file.path, roots: &[&in_own] }),
     }
 }

@@ -26,11 +26,14 @@ impl Labeller {
         if self.sets.len() >= MAX_SETS {
             self.sets.clear();
         }
-        let labels = self.sets.entry((sample.pid, sample.comm, sample.thread)).or_insert_with(|| {
-            let (comm, thread, pid) = (text(&sample.comm), text(&sample.thread), sample.pid.to_string());
-            let own = [(Labels::COMM, &*comm), (Labels::THREAD, &*thread), (Labels::PID, &*pid)];
-            Arc::new(own.into_iter().chain(self.constant.iter()).collect())
-        });
+        let labels =
+            self.sets.entry((sample.pid, sample.comm, sample.thread)).or_insert_with(|| {
+                let (comm, thread, pid) =
+                    (text(&sample.comm), text(&sample.thread), sample.pid.to_string());
+                let own =
+                    [(Labels::COMM, &*comm), (Labels::THREAD, &*thread), (Labels::PID, &*pid)];
+                Arc::new(own.into_iter().chain(self.constant.iter()).collect())
+            });
         labels.clone()
     }
 }

@@ -90,7 +90,9 @@ impl Pipeline {
         // The queue's account bounds the samples in it. This bounds batches that hold none.
         let (sender, batches) = crossbeam_channel::unbounded();
         pipeline.spawn("cairn-drain", move || {
-            drain.run(|batch| (batch.is_empty() && !sender.is_empty()) || sender.send(batch).is_ok());
+            drain.run(|batch| {
+                (batch.is_empty() && !sender.is_empty()) || sender.send(batch).is_ok()
+            });
             Ok(())
         })?;
         pipeline.spawn("cairn-resolve", move || {

@@ -103,7 +103,13 @@ impl Names {
     }
 
     /// The stack of a sample whose kernel frames are `kernel`, innermost first.
-    pub fn stack(&self, walk: &Walk, kernel: &[Pc], now: Time, patience: Patience) -> Result<Stack, Want> {
+    pub fn stack(
+        &self,
+        walk: &Walk,
+        kernel: &[Pc],
+        now: Time,
+        patience: Patience,
+    ) -> Result<Stack, Want> {
         let mut frames: Vec<Arc<Frame>> = Vec::with_capacity(walk.places.len() + kernel.len());
         for place in walk.places.iter().rev() {
             match place {
@@ -120,7 +126,8 @@ impl Names {
                 },
                 Place::Unusable(origin, offset) => {
                     let name = origin.region.backing.path().file_name().unwrap_or_default();
-                    let module = Module { name: name.to_string_lossy().into(), build_id: String::new() };
+                    let module =
+                        Module { name: name.to_string_lossy().into(), build_id: String::new() };
                     frames.push(Arc::new(unnamed(Arc::new(module), *offset)));
                 }
                 Place::Generated if frames.last() == Some(&JIT) => {}
@@ -128,7 +135,8 @@ impl Names {
             }
         }
         let kernel = kernel.iter().rev().map(|pc| pc.address().0);
-        let unknown: Vec<u64> = kernel.clone().filter(|a| !self.kernel_frames.contains_key(a)).collect();
+        let unknown: Vec<u64> =
+            kernel.clone().filter(|a| !self.kernel_frames.contains_key(a)).collect();
         if !unknown.is_empty() {
             let want = Want::KernelNames(unknown);
             if patience(&want) {
@@ -136,13 +144,17 @@ impl Names {
             }
         }
         let anonymous = || Arc::new(Frame::new("[kernel]", FrameKind::Kernel));
-        frames.extend(kernel.map(|a| self.kernel_frames.get(&a).cloned().unwrap_or_else(anonymous)));
+        frames
+            .extend(kernel.map(|a| self.kernel_frames.get(&a).cloned().unwrap_or_else(anonymous)));
         Ok(Stack::new(frames, walk.incomplete))
     }
 
     pub fn lend(&mut self, file: &MappedFile) -> Namer {
         let kept = self.files.get_mut(&file.key).and_then(|names| names.namer.take());
-        kept.unwrap_or_else(|| Namer { symbols: Symbols::new(file.module.clone()), functions: None })
+        kept.unwrap_or_else(|| Namer {
+            symbols: Symbols::new(file.module.clone()),
+            functions: None,
+        })
     }
 
     pub fn lend_kernel(&mut self) -> KernelSymbols {
@@ -162,14 +174,19 @@ impl Names {
         names.used.set(now);
         for (address, mut frames) in named {
             if frames.is_empty() {
-                frames.push(unnamed(file.module.clone(), address.0.wrapping_sub(file.elf.base().0)));
+                frames
+                    .push(unnamed(file.module.clone(), address.0.wrapping_sub(file.elf.base().0)));
             }
             names.frame_bytes += frames.iter().map(frame_bytes).sum::<usize>();
             names.frames.insert(address, frames.into_iter().map(Arc::new).collect());
         }
     }
 
-    pub fn learn_kernel(&mut self, symbols: KernelSymbols, named: impl Iterator<Item = (u64, Frame)>) {
+    pub fn learn_kernel(
+        &mut self,
+        symbols: KernelSymbols,
+        named: impl Iterator<Item = (u64, Frame)>,
+    ) {
         self.kernel_symbols = Some(symbols);
         self.kernel_frames.extend(named.map(|(address, frame)| (address, Arc::new(frame))));
     }
@@ -180,7 +197,8 @@ impl Names {
         if excess == 0 {
             return;
         }
-        let mut by_use: Vec<_> = self.files.iter().map(|(key, n)| (n.used.get(), *key, n.memory())).collect();
+        let mut by_use: Vec<_> =
+            self.files.iter().map(|(key, n)| (n.used.get(), *key, n.memory())).collect();
         by_use.sort_by_key(|(used, ..)| *used);
         for (_, key, memory) in by_use {
             self.files.remove(&key);
@@ -219,5 +237,8 @@ impl Names {
 }
 
 fn frame_bytes(frame: &Frame) -> usize {
-    ENTRY_BYTES + size_of::<Frame>() + frame.name.len() + frame.file.as_ref().map_or(0, |file| file.len())
+    ENTRY_BYTES
+        + size_of::<Frame>()
+        + frame.name.len()
+        + frame.file.as_ref().map_or(0, |file| file.len())
 }

@@ -10,9 +10,14 @@ use crate::process::{FileKey, MappedFile, Origin};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Need {
     /// The mappings of an address space, from `/proc`.
-    Mappings { space: u64 },
+    Mappings {
+        space: u64,
+    },
     /// The files that an address space has mapped from one device.
-    Files { space: u64, device: u64 },
+    Files {
+        space: u64,
+        device: u64,
+    },
     Table(FileKey),
     Cfi(FileKey),
     Names(FileKey),

@@ -114,7 +114,8 @@ impl Resolver {
     pub fn run(mut self, batches: &Receiver<Batch>) {
         let (reports, ended) = (self.reports.clone(), never());
         while self.until.is_some() || self.waiting.has_samples() {
-            let pause = if self.jobs.scheduler.has_queue() { scheduler::SLOW } else { EXPIRY_INTERVAL };
+            let pause =
+                if self.jobs.scheduler.has_queue() { scheduler::SLOW } else { EXPIRY_INTERVAL };
             select_biased! {
                 recv(reports) -> report => report.into_iter().for_each(|report| self.take_report(report)),
                 recv(if self.until.is_some() { batches } else { &ended }) -> batch => match batch {
@@ -148,7 +149,8 @@ impl Resolver {
             Some(walk) => Ok(walk),
             None => {
                 let (history, tables, cfi) = (&space.history.borrow(), &self.tables, &self.cfi);
-                let mut scene = Scene { space, history, time, now, tables, cfi, patience: &patience };
+                let mut scene =
+                    Scene { space, history, time, now, tables, cfi, patience: &patience };
                 scene.settle(raw).map(|settled| {
                     raw.copy = None;
                     if settled.kernel_lags {
@@ -201,9 +203,15 @@ impl Resolver {
         match (wants.first(), found) {
             (Some(Want::Mappings) | None, _) => space.last_read.set(now),
             (Some(Want::File(_)), found) => {
-                let (root, opened) = if let Found::Files(root, opened) = found { (root, opened) } else { Default::default() };
+                let (root, opened) = if let Found::Files(root, opened) = found {
+                    (root, opened)
+                } else {
+                    Default::default()
+                };
                 let failed = Contents::Failed { reason: Reason::UnreadableFile, at: now };
-                for (want, contents) in wants.iter().zip(opened.into_iter().chain(std::iter::repeat(failed))) {
+                for (want, contents) in
+                    wants.iter().zip(opened.into_iter().chain(std::iter::repeat(failed)))
+                {
                     if let Want::File(origin) = want {
                         origin.contents.replace(contents);
                     }
@@ -219,15 +227,26 @@ impl Resolver {
                 });
                 self.tables.insert(file.key, &table, fingerprint, &wanted.collect::<Vec<_>>(), now);
             }
-            (Some(Want::Table(file, _)), Found::Table(Err(reason))) => self.tables.fail(file.key, reason, now),
-            (Some(Want::Table(file, _)), _) => self.tables.fail(file.key, Reason::UnreadableFile, now),
+            (Some(Want::Table(file, _)), Found::Table(Err(reason))) => {
+                self.tables.fail(file.key, reason, now)
+            }
+            (Some(Want::Table(file, _)), _) => {
+                self.tables.fail(file.key, Reason::UnreadableFile, now)
+            }
             (Some(Want::Cfi(file)), Found::Cfi(cfi)) => self.cfi.insert(file.key, cfi, now),
-            (Some(Want::Cfi(file)), _) => self.cfi.insert(file.key, Err(Reason::UnreadableFile), now),
+            (Some(Want::Cfi(file)), _) => {
+                self.cfi.insert(file.key, Err(Reason::UnreadableFile), now)
+            }
             (Some(Want::Names(file, addresses)), Found::Names(namer, named)) => {
                 self.names.learn(file, Some(*namer), addresses.iter().copied().zip(named), now);
             }
             (Some(Want::Names(file, addresses)), _) => {
-                self.names.learn(file, None, addresses.iter().map(|address| (*address, Vec::new())), now);
+                self.names.learn(
+                    file,
+                    None,
+                    addresses.iter().map(|address| (*address, Vec::new())),
+                    now,
+                );
             }
             (Some(Want::KernelNames(addresses)), Found::KernelNames(symbols, named)) => {
                 self.names.learn_kernel(*symbols, addresses.iter().copied().zip(named));
@@ -239,7 +258,9 @@ impl Resolver {
     /// A reading of `/proc` is merged only after the records that were written during it.
     fn merge_snapshots(&mut self) {
         let until = self.until;
-        let is_due = |(.., snapshot): &mut (_, _, Snapshot)| until.is_none_or(|until| snapshot.time.end <= until);
+        let is_due = |(.., snapshot): &mut (_, _, Snapshot)| {
+            until.is_none_or(|until| snapshot.time.end <= until)
+        };
         for (need, pid, snapshot) in self.early.extract_if(.., is_due).collect::<Vec<_>>() {
             match need.and_then(|need| self.waiting.remove(need)) {
                 None => self.registry.space_at(pid, snapshot.time.start).merge(snapshot),
@@ -264,11 +285,14 @@ impl Resolver {
         if self.finished.is_empty() {
             return;
         }
-        let (samples, deferred): (Vec<Sample>, Vec<bool>) = std::mem::take(&mut self.finished).into_iter().unzip();
+        let (samples, deferred): (Vec<Sample>, Vec<bool>) =
+            std::mem::take(&mut self.finished).into_iter().unzip();
         (self.sink)(&samples);
         let mut tally = self.monitor.tally();
         tally.deferred += deferred.into_iter().map(u64::from).sum::<u64>();
-        samples.iter().for_each(|sample| *tally.stacks.entry(sample.stack.incomplete()).or_default() += 1);
+        samples
+            .iter()
+            .for_each(|sample| *tally.stacks.entry(sample.stack.incomplete()).or_default() += 1);
     }
 
     /// Lets go of what is no longer needed. Processes are forgotten only when `caught_up`.
@@ -281,7 +305,9 @@ impl Resolver {
         let overdue = self.waiting.take_overdue(now);
         let waited_in_vain = overdue.len() as u64;
         overdue.into_iter().for_each(|sample| self.advance(sample, now));
-        if let Some(until) = self.until.filter(|until| caught_up && now.since(*until) < EXPIRY_INTERVAL) {
+        if let Some(until) =
+            self.until.filter(|until| caught_up && now.since(*until) < EXPIRY_INTERVAL)
+        {
             self.registry.expire(until, is_alive);
         }
         self.sets.expire(now, is_alive);
@@ -295,7 +321,14 @@ impl Resolver {
         }
         let mut tally = self.monitor.tally();
         *tally.faults.entry("waits_timed_out").or_default() += waited_in_vain;
-        tally.faults.extend([("shards_evicted", self.tables.evictions), ("process_map_full", self.sets.refusals)]);
-        tally.memory.extend([("tables", self.arenas.memory()), ("names", self.names.memory()), ("cfi", self.cfi.memory())]);
+        tally.faults.extend([
+            ("shards_evicted", self.tables.evictions),
+            ("process_map_full", self.sets.refusals),
+        ]);
+        tally.memory.extend([
+            ("tables", self.arenas.memory()),
+            ("names", self.names.memory()),
+            ("cfi", self.cfi.memory()),
+        ]);
     }
 }

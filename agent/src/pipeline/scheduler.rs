@@ -89,7 +89,8 @@ mod tests {
     fn a_device_that_never_answers_takes_only_its_share_of_the_workers() {
         let mut scheduler = scheduler((0..100).map(|pid| (pid, 7)).chain([(100, 1)]));
         let seconds = (0..100).map(|second| Time(second * 1_000_000_000));
-        let devices: Vec<_> = seconds.filter_map(|now| scheduler.next(now)).map(|job| job.1).collect();
+        let devices: Vec<_> =
+            seconds.filter_map(|now| scheduler.next(now)).map(|job| job.1).collect();
         assert_eq!(devices, [7, 7, 7, 7, 1]);
     }
 }

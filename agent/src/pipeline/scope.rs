@@ -28,7 +28,8 @@ impl<'a> Scope<'a> {
             descendants += 1;
             Ok(())
         })?;
-        let hierarchies = if filter.cgroups.is_empty() { Vec::new() } else { cgroup::hierarchies()? };
+        let hierarchies =
+            if filter.cgroups.is_empty() { Vec::new() } else { cgroup::hierarchies()? };
         let cgroups = filter.cgroups.iter().map(|path| cgroup::resolve(path, &hierarchies));
         Ok(Self { filter, cgroups: cgroups.collect::<anyhow::Result<_>>()?, descendants })
     }

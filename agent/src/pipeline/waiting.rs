@@ -79,7 +79,9 @@ impl Waiting {
     pub fn take_overdue(&mut self, now: Time) -> Vec<Pending> {
         let overdue = self.by_need.values_mut().flat_map(|waiters| {
             let stuck = now.since(waiters.since) >= JOB_PATIENCE;
-            waiters.samples.extract_if(.., move |s| stuck || now.since(s.arrived) >= SAMPLE_PATIENCE)
+            waiters
+                .samples
+                .extract_if(.., move |s| stuck || now.since(s.arrived) >= SAMPLE_PATIENCE)
         });
         overdue.collect()
     }

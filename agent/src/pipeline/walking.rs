@@ -68,7 +68,11 @@ impl<'a> Scene<'a> {
         let mut incomplete = match sample.copy.as_deref() {
             Some(copy) if copy.deferral.resumes == 0 => {
                 frames.clear();
-                self.finish(copy, AllRegisters::new(copy.deferral.pc, copy.deferral.registers), &mut frames)?
+                self.finish(
+                    copy,
+                    AllRegisters::new(copy.deferral.pc, copy.deferral.registers),
+                    &mut frames,
+                )?
             }
             copy => match (self.cut_where_stale(sample, &mut frames), copy) {
                 (Some(reason), _) => Some(reason),
@@ -128,7 +132,12 @@ impl<'a> Scene<'a> {
         }))
     }
 
-    fn finish(&mut self, copy: &StackCopy, top: AllRegisters, frames: &mut Vec<Pc>) -> Result<Option<Reason>, Want> {
+    fn finish(
+        &mut self,
+        copy: &StackCopy,
+        top: AllRegisters,
+        frames: &mut Vec<Pc>,
+    ) -> Result<Option<Reason>, Want> {
         let mut beyond_copy = false;
         let mut memory = |address| {
             let word = copy.word(address);
@@ -166,9 +175,10 @@ impl<'a> Scene<'a> {
                 }
                 Ok(None) => Place::Generated,
                 Err(Obstacle::Wait(want)) => return Err(want),
-                Err(Obstacle::Fail(_)) => {
-                    Place::Unusable(mapping.origin.clone(), mapping.origin.region.offset_of(pc.address().0))
-                }
+                Err(Obstacle::Fail(_)) => Place::Unusable(
+                    mapping.origin.clone(),
+                    mapping.origin.region.offset_of(pc.address().0),
+                ),
             });
         }
         Ok(places)
@@ -179,16 +189,30 @@ impl<'a> Scene<'a> {
     }
 
     /// The ELF file that `pc` is in, if it is in one, and its address there.
-    fn locate(&self, mapping: &Mapping, pc: Pc) -> Result<Option<(Arc<MappedFile>, FileAddress)>, Obstacle> {
+    fn locate(
+        &self,
+        mapping: &Mapping,
+        pc: Pc,
+    ) -> Result<Option<(Arc<MappedFile>, FileAddress)>, Obstacle> {
         match &*mapping.origin.contents.borrow() {
-            Contents::Failed { reason, at } if self.now.since(*at) < RETRY_AFTER => Err(Obstacle::Fail(*reason)),
-            Contents::Unopened | Contents::Failed { .. } => Err(self.want(Want::File(mapping.origin.clone()))),
-            contents => Ok(contents.locate(pc.address().0).map(|(file, address)| (file.clone(), address))),
+            Contents::Failed { reason, at } if self.now.since(*at) < RETRY_AFTER => {
+                Err(Obstacle::Fail(*reason))
+            }
+            Contents::Unopened | Contents::Failed { .. } => {
+                Err(self.want(Want::File(mapping.origin.clone())))
+            }
+            contents => {
+                Ok(contents.locate(pc.address().0).map(|(file, address)| (file.clone(), address)))
+            }
         }
     }
 
     fn want(&self, want: Want) -> Obstacle {
-        if (self.patience)(&want) { Obstacle::Wait(want) } else { Obstacle::Fail(Reason::UnreadableFile) }
+        if (self.patience)(&want) {
+            Obstacle::Wait(want)
+        } else {
+            Obstacle::Fail(Reason::UnreadableFile)
+        }
     }
 
     fn may_read_mappings(&self) -> bool {

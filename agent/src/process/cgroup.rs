@@ -43,7 +43,12 @@ pub fn hierarchies() -> anyhow::Result<Vec<Hierarchy>> {
                     .map(|m| (m.hierarchy, m.controllers.clone()))?,
                 _ => return None,
             };
-            Some(Hierarchy { id, controllers, mount_point: mount.mount_point, root: mount.root.into() })
+            Some(Hierarchy {
+                id,
+                controllers,
+                mount_point: mount.mount_point,
+                root: mount.root.into(),
+            })
         })
         .collect();
     found.sort_by_key(|h| (h.id != 0, !h.controllers.iter().any(|c| c == "name=systemd")));
@@ -57,7 +62,8 @@ pub fn hierarchies() -> anyhow::Result<Vec<Hierarchy>> {
 pub fn resolve(path: &Path, hierarchies: &[Hierarchy]) -> anyhow::Result<(Cgroup, PathBuf)> {
     let identify = |hierarchy: &Hierarchy, directory: PathBuf| {
         let found = fs::metadata(&directory).ok()?;
-        let inside = found.is_dir() && found.dev() == fs::metadata(&hierarchy.mount_point).ok()?.dev();
+        let inside =
+            found.is_dir() && found.dev() == fs::metadata(&hierarchy.mount_point).ok()?.dev();
         inside.then(|| (Cgroup { hierarchy: hierarchy.id.into(), id: found.ino() }, directory))
     };
     if let Some(found) = hierarchies.iter().find_map(|h| identify(h, path.to_owned())) {
@@ -69,7 +75,8 @@ pub fn resolve(path: &Path, hierarchies: &[Hierarchy]) -> anyhow::Result<(Cgroup
     });
     let name = Path::new("/").join(line.map_or(path, |(_, name)| name));
     let mut candidates = hierarchies.iter().filter(|h| line.is_none_or(|(id, _)| id == h.id));
-    match candidates.find_map(|h| identify(h, h.mount_point.join(name.strip_prefix(&h.root).ok()?))) {
+    match candidates.find_map(|h| identify(h, h.mount_point.join(name.strip_prefix(&h.root).ok()?)))
+    {
         Some(found) => Ok(found),
         None => bail!(
             "cannot profile cgroup {}: there is no such cgroup. Give a directory under \
@@ -85,9 +92,12 @@ pub fn members(directory: &Path) -> Vec<u32> {
     let mut pending = vec![directory.to_owned()];
     while let Some(directory) = pending.pop() {
         let listed = fs::read_to_string(directory.join("cgroup.procs")).unwrap_or_default();
-        pids.extend(listed.lines().filter_map(|pid| pid.parse::<u32>().ok()).filter(|pid| *pid != 0));
+        pids.extend(
+            listed.lines().filter_map(|pid| pid.parse::<u32>().ok()).filter(|pid| *pid != 0),
+        );
         let entries = fs::read_dir(&directory).into_iter().flatten().flatten();
-        pending.extend(entries.filter(|e| e.file_type().is_ok_and(|t| t.is_dir())).map(|e| e.path()));
+        pending
+            .extend(entries.filter(|e| e.file_type().is_ok_and(|t| t.is_dir())).map(|e| e.path()));
     }
     pids
 }

@@ -10,7 +10,9 @@ use procfs::process::Process;
 pub fn check_pid(pid: u32) -> anyhow::Result<()> {
     let status = i32::try_from(pid).ok().and_then(|pid| Process::new(pid).ok()?.status().ok());
     let status = status.with_context(|| {
-        format!("cannot profile process {pid}: there is no such process. Find its pid with \"pgrep\"")
+        format!(
+            "cannot profile process {pid}: there is no such process. Find its pid with \"pgrep\""
+        )
     })?;
     if status.tgid != status.pid {
         bail!("cannot profile {pid}: it is a thread. Give its process, {}", status.tgid);

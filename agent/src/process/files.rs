@@ -80,7 +80,8 @@ impl MappedFile {
     fn bias(&self, region: &Region) -> Option<u64> {
         let (offset, length) = (region.offset, region.addresses.end - region.addresses.start);
         let overlapping = self.elf.loaded_segments().filter(|segment| {
-            segment.offset < offset.saturating_add(length) && offset < segment.offset + segment.file_size
+            segment.offset < offset.saturating_add(length)
+                && offset < segment.offset + segment.file_size
         });
         // Segments can share a page of the file. The loader maps each from its first page to its
         // last, and a fixed-position executable at its own addresses.
@@ -154,7 +155,9 @@ impl Files {
             Backing::File { inode, .. } => self.open_file(pid, root, region, inode, seen),
         };
         match opened {
-            Ok(file) => file.bias(region).map_or(Contents::Raw, |bias| Contents::Elf { file, bias }),
+            Ok(file) => {
+                file.bias(region).map_or(Contents::Raw, |bias| Contents::Elf { file, bias })
+            }
             Err(Error::NotElf) => Contents::Raw,
             Err(error) => {
                 tracing::debug!(pid, "cannot use {:?}: {error}", region.backing.path());

@@ -80,7 +80,8 @@ impl History {
                     .iter()
                     .all(|old| old.origin.region.agrees_with(&region));
             let origin = Origin::new(region, read);
-            let stays = |old: &Mapping| old.since >= read || old.origin.region.agrees_with(&origin.region);
+            let stays =
+                |old: &Mapping| old.since >= read || old.origin.region.agrees_with(&origin.region);
             self.overlay(origin.clone(), if first_here { Time(0) } else { read }, ended, stays);
         }
     }

@@ -156,7 +156,11 @@ mod tests {
     }
 
     fn map(path: &str) -> Change {
-        Change::Map(Region { addresses: 10..20, offset: 0, backing: Backing::new(1, 1, path.as_ref()) })
+        Change::Map(Region {
+            addresses: 10..20,
+            offset: 0,
+            backing: Backing::new(1, 1, path.as_ref()),
+        })
     }
 
     fn path_at(registry: &mut Registry, pid: u32, time: u64) -> Option<String> {

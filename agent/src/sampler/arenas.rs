@@ -20,13 +20,15 @@ impl Supply {
         let (sender, receiver) = crossbeam_channel::bounded(0);
         let mut add = move |index: usize| -> anyhow::Result<SharedMemory> {
             let array: Array<_, [u8; size_of::<Arena>()]> = Array::create(1, BPF_F_MMAPABLE)?;
-            let array = MapData::from_fd(std::os::fd::AsFd::as_fd(array.map().fd()).try_clone_to_owned()?)?;
+            let array =
+                MapData::from_fd(std::os::fd::AsFd::as_fd(array.map().fd()).try_clone_to_owned()?)?;
             outer.set(index as u32, &array, 0)?;
             Ok(SharedMemory::map(array.fd(), size_of::<Arena>())?)
         };
         thread::Builder::new().name("cairn-arenas".into()).spawn(move || {
             for index in 0..most.min(MAX_ARENAS) {
-                let arena = add(index).inspect_err(|e| tracing::warn!("cannot add memory for tables: {e:#}"));
+                let arena = add(index)
+                    .inspect_err(|e| tracing::warn!("cannot add memory for tables: {e:#}"));
                 if !arena.is_ok_and(|arena| sender.send(arena).is_ok()) {
                     return;
                 }

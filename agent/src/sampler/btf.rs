@@ -35,10 +35,11 @@ fn offset(btf: &Btf, path: &str) -> Option<u64> {
     let (name, members) = path.split_once('.')?;
     let mut candidates = btf.resolve_types_by_name(name).ok()?.into_iter();
     candidates.find_map(|candidate| {
-        let (offset, _) = members.split('.').try_fold((0, candidate), |(offset, outer), name| {
-            let (inner_offset, inner) = member(btf, &as_structure(btf, outer)?, name)?;
-            Some((offset + inner_offset, inner))
-        })?;
+        let (offset, _) =
+            members.split('.').try_fold((0, candidate), |(offset, outer), name| {
+                let (inner_offset, inner) = member(btf, &as_structure(btf, outer)?, name)?;
+                Some((offset + inner_offset, inner))
+            })?;
         Some(offset)
     })
 }

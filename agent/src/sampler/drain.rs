@@ -90,7 +90,8 @@ impl Drain {
         let ring = RingBuf::try_from(programs.take_map("SAMPLES")?)?;
         let poll = epoll::create(epoll::CreateFlags::CLOEXEC)?;
         let waker = Waker(Arc::new((eventfd(0, EventfdFlags::CLOEXEC)?, AtomicBool::new(false))));
-        let cpus = aya::util::online_cpus().map_err(|(path, e)| anyhow!("cannot read {path}: {e}"))?;
+        let cpus =
+            aya::util::online_cpus().map_err(|(path, e)| anyhow!("cannot read {path}: {e}"))?;
         let until = Time::now();
         let ring_bytes = side_band_bytes(cpus.len());
         let timers = cpus.into_iter().map(|cpu| {

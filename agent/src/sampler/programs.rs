@@ -111,7 +111,11 @@ impl Programs {
 
     /// A reader of the programs' counters. With `statistics`, it has the run time of `sampler` too,
     /// if this process may ask the kernel to measure that.
-    pub fn counters(&self, sampler: &ProgramFd, statistics: bool) -> anyhow::Result<KernelCounters> {
+    pub fn counters(
+        &self,
+        sampler: &ProgramFd,
+        statistics: bool,
+    ) -> anyhow::Result<KernelCounters> {
         let Some(Map::Array(array)) = self.ebpf.map("CPUS") else {
             anyhow::bail!("the BPF object has no CPUS");
         };
@@ -154,7 +158,10 @@ fn refused(name: &str, error: ProgramError) -> anyhow::Error {
     tracing::debug!("the verifier's log:\n{log}");
     let mut last: Vec<&str> = log.lines().rev().take(4).collect();
     last.reverse();
-    anyhow!("cannot load the BPF program {name}: {io_error}. See \"cairn doctor\".\n{}", last.join("\n"))
+    anyhow!(
+        "cannot load the BPF program {name}: {io_error}. See \"cairn doctor\".\n{}",
+        last.join("\n")
+    )
 }
 
 /// Reads what the programs count, without a system call.
@@ -178,7 +185,8 @@ impl KernelCounters {
         let (_, program) = self.statistics.as_ref()?;
         let path = format!("/proc/self/fdinfo/{}", program.as_fd().as_raw_fd());
         let info = std::fs::read_to_string(path).ok()?;
-        let field = |name| info.lines().find_map(|line| line.strip_prefix(name)?.trim().parse().ok());
+        let field =
+            |name| info.lines().find_map(|line| line.strip_prefix(name)?.trim().parse().ok());
         field("run_time_ns:").zip(field("run_cnt:"))
     }
 }

@@ -90,7 +90,13 @@ impl Sets {
 
     /// Gives the kernel the mappings of `space`, whose history has reached `now`, for the process
     /// that `sample` came from.
-    pub fn publish(&mut self, space: &Rc<AddressSpace>, sample: &Sample, tables: &mut Tables, now: Time) {
+    pub fn publish(
+        &mut self,
+        space: &Rc<AddressSpace>,
+        sample: &Sample,
+        tables: &mut Tables,
+        now: Time,
+    ) {
         if space.ended.get().is_some() || !space.is_known_at(now) {
             return;
         }
@@ -141,8 +147,11 @@ impl Sets {
                 return true;
             }
             // The kernel removes an entry itself, unless this wrote it after the process was freed.
-            let entry = self.processes.get(&published.global_pid, 0).map(bytemuck::cast::<_, Process>);
-            if entry.is_ok_and(|entry| entry.identity == published.identity) && !is_alive(published.pid) {
+            let entry =
+                self.processes.get(&published.global_pid, 0).map(bytemuck::cast::<_, Process>);
+            if entry.is_ok_and(|entry| entry.identity == published.identity)
+                && !is_alive(published.pid)
+            {
                 let _ = self.processes.remove(&published.global_pid);
             }
             false
@@ -150,7 +159,13 @@ impl Sets {
         self.by_contents.retain(|_, set| set.strong_count() > 0);
     }
 
-    fn set_of(&mut self, spans: &[Span], mappings: &[Mapping], tables: &mut Tables, now: Time) -> Option<Rc<Set>> {
+    fn set_of(
+        &mut self,
+        spans: &[Span],
+        mappings: &[Mapping],
+        tables: &mut Tables,
+        now: Time,
+    ) -> Option<Rc<Set>> {
         if spans.is_empty() || spans.len() > MAX_SPANS as usize {
             return None;
         }
@@ -167,7 +182,8 @@ impl Sets {
         let stored = tables.store(&[&header, bytes].concat(), now)?;
         // Making room may have evicted one of the very shards that the spans name.
         let (still, slots) = self::spans(mappings, tables, now);
-        let set = Rc::new(Set { salt, span_count: spans.len() as u32, stored: Some(stored).into() });
+        let set =
+            Rc::new(Set { salt, span_count: spans.len() as u32, stored: Some(stored).into() });
         if still != spans {
             return None;
         }
@@ -188,7 +204,9 @@ fn spans<'t>(mappings: &[Mapping], tables: &'t Tables, now: Time) -> (Vec<Span>,
     let (mut spans, mut resident) = (Vec::<Span>::new(), Vec::new());
     let mut add = |Range { start, end }, kind, shard_start, origin| match spans.last_mut() {
         _ if start >= end => {}
-        Some(last) if last.end == start && last.kind == kind && kind != SpanKind::SHARD => last.end = end,
+        Some(last) if last.end == start && last.kind == kind && kind != SpanKind::SHARD => {
+            last.end = end
+        }
         _ => spans.push(Span { start, end, shard_start, origin, kind }),
     };
     let absent = |reason: Option<_>| reason.map_or(SpanKind::UNLOADED, |_| SpanKind::UNUSABLE);
@@ -198,26 +216,28 @@ fn spans<'t>(mappings: &[Mapping], tables: &'t Tables, now: Time) -> (Vec<Span>,
             Contents::Raw => SpanKind::NO_CFI,
             Contents::Failed { at, .. } if now.since(*at) < RETRY_AFTER => SpanKind::UNUSABLE,
             Contents::Unopened | Contents::Failed { .. } => SpanKind::UNLOADED,
-            Contents::Elf { file, bias } => tables.slots(&file.key, now).map_or_else(absent, |slots| {
-                for slot in slots {
-                    let shard_start = slot.addresses.start.0.wrapping_add(*bias);
-                    let shard_end = slot.addresses.end.0.wrapping_add(*bias);
-                    let covered = shard_start.max(done)..shard_end.min(end);
-                    if covered.is_empty() {
-                        continue;
-                    }
-                    add(done..covered.start, SpanKind::NO_CFI, 0, Location(0));
-                    done = covered.end;
-                    match slot.origin(now) {
-                        Ok(origin) => {
-                            add(covered, SpanKind::SHARD, shard_start, origin);
-                            resident.push(slot);
+            Contents::Elf { file, bias } => {
+                tables.slots(&file.key, now).map_or_else(absent, |slots| {
+                    for slot in slots {
+                        let shard_start = slot.addresses.start.0.wrapping_add(*bias);
+                        let shard_end = slot.addresses.end.0.wrapping_add(*bias);
+                        let covered = shard_start.max(done)..shard_end.min(end);
+                        if covered.is_empty() {
+                            continue;
                         }
-                        Err(reason) => add(covered, absent(reason), 0, Location(0)),
+                        add(done..covered.start, SpanKind::NO_CFI, 0, Location(0));
+                        done = covered.end;
+                        match slot.origin(now) {
+                            Ok(origin) => {
+                                add(covered, SpanKind::SHARD, shard_start, origin);
+                                resident.push(slot);
+                            }
+                            Err(reason) => add(covered, absent(reason), 0, Location(0)),
+                        }
                     }
-                }
-                SpanKind::NO_CFI
-            }),
+                    SpanKind::NO_CFI
+                })
+            }
         };
         add(done..end, rest, 0, Location(0));
     }

@@ -59,13 +59,16 @@ fn decode(header: Header, body: &[u8], time: Time) -> Option<Record> {
     let (pid, change) = match header.kind {
         perf::PERF_RECORD_LOST => return Some(Record::Lost(split::<[u64; 2]>(body)?.0[1])),
         perf::PERF_RECORD_THROTTLE => return Some(Record::Throttled),
-        perf::PERF_RECORD_COMM if u32::from(header.flags) & perf::PERF_RECORD_MISC_COMM_EXEC != 0 => {
+        perf::PERF_RECORD_COMM
+            if u32::from(header.flags) & perf::PERF_RECORD_MISC_COMM_EXEC != 0 =>
+        {
             (split(body)?.0, Change::Exec)
         }
         perf::PERF_RECORD_FORK | perf::PERF_RECORD_EXIT => {
             let ([pid, parent, thread], _) = split::<[u32; 3]>(body)?;
             let is_fork = header.kind == perf::PERF_RECORD_FORK;
-            (pid == thread).then_some((pid, if is_fork { Change::Fork { parent } } else { Change::Exit }))?
+            (pid == thread)
+                .then_some((pid, if is_fork { Change::Fork { parent } } else { Change::Exit }))?
         }
         perf::PERF_RECORD_MMAP2 => {
             let (map, name) = split::<Mmap2>(body)?;

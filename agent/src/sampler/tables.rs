@@ -108,17 +108,18 @@ impl Tables {
         wanted: &[FileAddress],
         now: Time,
     ) {
-        let slots = self.by_contents.get(&fingerprint).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let slots = table.shards().iter().map(|shard| Slot {
-                addresses: shard.addresses.clone(),
-                origin: shard.origin,
-                stored: RefCell::default(),
-                refused: Cell::default(),
-                sampled: Cell::default(),
-                sets: RefCell::default(),
+        let slots =
+            self.by_contents.get(&fingerprint).and_then(Weak::upgrade).unwrap_or_else(|| {
+                let slots = table.shards().iter().map(|shard| Slot {
+                    addresses: shard.addresses.clone(),
+                    origin: shard.origin,
+                    stored: RefCell::default(),
+                    refused: Cell::default(),
+                    sampled: Cell::default(),
+                    sets: RefCell::default(),
+                });
+                slots.collect()
             });
-            slots.collect()
-        });
         self.by_contents.insert(fingerprint, Rc::downgrade(&slots));
         self.by_file.insert(file, Entry::Built(slots.clone()));
 
@@ -154,9 +155,9 @@ impl Tables {
         slot.sampled.set(now);
         let offset = address.0 - slot.addresses.start.0;
         match &*slot.stored.borrow() {
-            Some(stored) => {
-                Lookup::Found(Some(stored.read(|bytes| shard::rule_at(bytes, slot.origin.into(), offset))))
-            }
+            Some(stored) => Lookup::Found(Some(
+                stored.read(|bytes| shard::rule_at(bytes, slot.origin.into(), offset)),
+            )),
             None => slot.origin(now).err().flatten().map_or(Lookup::Unloaded, Lookup::Unusable),
         }
     }
@@ -197,7 +198,9 @@ impl Tables {
         }
         let tables: Vec<_> = self.by_contents.values().filter_map(Weak::upgrade).collect();
         let mut idle: Vec<&Slot> = tables.iter().flat_map(|slots| slots.iter()).collect();
-        idle.retain(|slot| slot.stored.borrow().is_some() && now.since(slot.sampled.get()) > IN_USE);
+        idle.retain(|slot| {
+            slot.stored.borrow().is_some() && now.since(slot.sampled.get()) > IN_USE
+        });
         idle.sort_by_key(|slot| slot.sampled.get());
         idle.into_iter().find_map(|slot| {
             slot.evict();

@@ -29,12 +29,17 @@ impl Timer {
     ///
     /// The event is for the whole CPU even when one command is profiled: a timer that counts only
     /// a task's own time would never fire in a task that is shorter than the period.
-    pub fn start(cpu: u32, period: u64, ring_bytes: usize, program: BorrowedFd) -> io::Result<Self> {
+    pub fn start(
+        cpu: u32,
+        period: u64,
+        ring_bytes: usize,
+        program: BorrowedFd,
+    ) -> io::Result<Self> {
         let mut attributes = perf::perf_event_attr {
             type_: perf::PERF_TYPE_SOFTWARE,
             size: perf::PERF_ATTR_SIZE_VER5,
             config: perf::PERF_COUNT_SW_CPU_CLOCK.into(),
-            sample_type: perf::PERF_SAMPLE_TIME,
+            sample_type: perf::PERF_SAMPLE_TIME.into(),
             clockid: libc::CLOCK_MONOTONIC,
             ..Default::default()
         };
@@ -53,7 +58,13 @@ impl Timer {
         let flags = perf::PERF_FLAG_FD_CLOEXEC.into();
         // SAFETY: the attributes are initialized, and the new descriptor has no other owner.
         let event = unsafe {
-            OwnedFd::from_raw_fd(checked(perf_event_open(&mut attributes, -1, cpu as i32, -1, flags))?)
+            OwnedFd::from_raw_fd(checked(perf_event_open(
+                &mut attributes,
+                -1,
+                cpu as i32,
+                -1,
+                flags,
+            ))?)
         };
         let ring = SharedMemory::map(&event, PAGE_BYTES + ring_bytes)?;
         // SAFETY: both requests take a number.

@@ -30,7 +30,8 @@ pub fn cairn_baseline(context: PerfEventContext) -> u32 {
         }
         let Some(cpu) = cpu(bpf_get_smp_processor_id()) else { return 0 };
         let frames = cpu.frames.as_mut_ptr();
-        let bytes = bpf_get_stack(context.as_ptr(), frames.cast(), MAX_BYTES, BPF_F_USER_STACK.into());
+        let bytes =
+            bpf_get_stack(context.as_ptr(), frames.cast(), MAX_BYTES, BPF_F_USER_STACK.into());
         if bytes > 0 {
             submit(frames, bounded::<1024>(bytes as u64) as u64, BPF_RB_NO_WAKEUP);
         }

@@ -78,7 +78,11 @@ extern "C" fn walk_frames(cpu_number: u32) -> u32 {
                 return 0;
             }
             let caller = &cpu.frame;
-            frame = Registers { pc: fresh(&caller.pc), rsp: fresh(&caller.rsp), rbp: fresh(&caller.rbp) };
+            frame = Registers {
+                pc: fresh(&caller.pc),
+                rsp: fresh(&caller.rsp),
+                rbp: fresh(&caller.rbp),
+            };
         }
     }
     cpu.frame = frame;

@@ -70,7 +70,10 @@ impl Cfi {
                     fdes.push(Piece { start: start as u32, end, fde: offset << 1 | index as u32 });
                 }
                 if fdes.len() as u64 > limits::FDES {
-                    return Err(Error::TooLarge { what: "the number of FDEs", limit: limits::FDES });
+                    return Err(Error::TooLarge {
+                        what: "the number of FDEs",
+                        limit: limits::FDES,
+                    });
                 }
                 Ok(())
             })?;
@@ -116,7 +119,11 @@ impl Cfi {
         }
         let section = &self.sections[piece.fde as usize & 1];
         let state = Reader::new(section).run(machine, piece.fde >> 1, |range, _| {
-            if range.contains(&address.0) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            if range.contains(&address.0) {
+                ControlFlow::Break(())
+            } else {
+                ControlFlow::Continue(())
+            }
         });
         Some((state.ok()?, &section.bytes))
     }
@@ -170,8 +177,10 @@ fn executable_ranges(file: &Elf) -> Result<(u64, Vec<Range<u32>>), Error> {
     let mut code: Vec<Range<u32>> = Vec::new();
     for segment in segments {
         let start = segment.address.0 - base;
-        let end = u32::try_from(start + segment.file_size)
-            .map_err(|_| Error::TooLarge { what: "the extent of code", limit: limits::CODE_BYTES })?;
+        let end = u32::try_from(start + segment.file_size).map_err(|_| Error::TooLarge {
+            what: "the extent of code",
+            limit: limits::CODE_BYTES,
+        })?;
         match code.last_mut() {
             Some(last) if start <= last.end.into() => last.end = last.end.max(end),
             _ => code.push(start as u32..end),

@@ -24,7 +24,9 @@ impl<M: FnMut(u64) -> Option<u64>> Frame<'_, M> {
     pub fn caller(&mut self) -> Result<AllRegisters, Stop> {
         let cfa = match self.state.cfa_expression {
             Some(expression) => self.evaluate(expression, None)?,
-            None => self.register(self.state.cfa_register)?.wrapping_add_signed(self.state.cfa_offset),
+            None => {
+                self.register(self.state.cfa_register)?.wrapping_add_signed(self.state.cfa_offset)
+            }
         };
         let mut caller = *self.registers;
         // A register that cannot be recovered is a fault only if a later frame needs it.

@@ -81,7 +81,9 @@ fn walk_once<C: Code, M: FnMut(u64) -> Option<u64>>(
         let mut row = None;
         if frames.len() <= general_frames && may_save_registers(rule) {
             match code.cfi(pc) {
-                Ok(found) => row = found.and_then(|(cfi, at)| Some((cfi.state_at(at, &mut machine)?, at))),
+                Ok(found) => {
+                    row = found.and_then(|(cfi, at)| Some((cfi.state_at(at, &mut machine)?, at)))
+                }
                 Err(missing) => return End::Missing(missing),
             }
         }

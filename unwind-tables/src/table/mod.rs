@@ -50,7 +50,8 @@ impl Table {
             let mut row = |offset, rule| writer.push(Row { address: cfi.address(offset), rule });
             let first = cfi.pieces.partition_point(|piece| piece.end <= code.start);
             let mut done = code.start;
-            for mut piece in cfi.pieces[first..].iter().copied().take_while(|p| p.start < code.end) {
+            for mut piece in cfi.pieces[first..].iter().copied().take_while(|p| p.start < code.end)
+            {
                 (piece.start, piece.end) = (piece.start.max(code.start), piece.end.min(code.end));
                 gaps.read(done..piece.start, &mut row);
                 rules.read(piece, &mut row)?;
@@ -68,7 +69,8 @@ impl Table {
         let (Some(first), Some(last)) = (rows.first(), rows.last()) else {
             return Ok(Self::default());
         };
-        if !ascending || last.address >= end || end.0 - first.address.0 > crate::limits::CODE_BYTES {
+        if !ascending || last.address >= end || end.0 - first.address.0 > crate::limits::CODE_BYTES
+        {
             return Err(Error::Malformed("rows"));
         }
         let mut writer = Writer::default();
