@@ -191,7 +191,7 @@ impl Jobs {
 }
 
 /// Gathers the addresses that are to be named into the first want, and returns that.
-fn merge(wants: &mut Vec<Want>) -> Option<&Want> {
+fn merge(wants: &mut [Want]) -> Option<&Want> {
     fn gather<T: Ord>(all: &mut Vec<T>, more: impl Iterator<Item = Vec<T>>) {
         all.extend(more.flatten());
         all.sort_unstable();

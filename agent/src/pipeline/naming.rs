@@ -158,7 +158,7 @@ impl Names {
     }
 
     pub fn lend_kernel(&mut self) -> KernelSymbols {
-        self.kernel_symbols.take().unwrap_or_else(KernelSymbols::new)
+        self.kernel_symbols.take().unwrap_or_default()
     }
 
     /// Takes back a namer, if it is still good, and what it found.

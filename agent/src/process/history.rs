@@ -115,7 +115,8 @@ impl History {
         let overlapped = self.overlapping(&new.addresses);
         let mut pieces = Vec::new();
         let mut done = start;
-        for old in self.present[overlapped.clone()].to_vec() {
+        for index in overlapped.clone() {
+            let old = self.present[index].clone();
             let Range { start: old_start, end: old_end } = old.addresses;
             if stays(&old) {
                 pieces.push(new.part(done..old_start));

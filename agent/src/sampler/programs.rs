@@ -71,7 +71,11 @@ impl Programs {
         let logs = tracing::enabled!(target: LOG_TARGET, tracing::Level::TRACE);
         let ebpf = EbpfLoader::new()
             .btf(None)
-            .verifier_log_level(VerifierLogLevel::DEBUG | VerifierLogLevel::STATS)
+            .verifier_log_level(if logs {
+                VerifierLogLevel::DEBUG
+            } else {
+                VerifierLogLevel::STATS
+            })
             .override_global("CONFIG", bytemuck::bytes_of(&config), true)
             .override_global(aya_log::LEVEL, if logs { &u8::MAX } else { &0 }, true)
             .map_max_entries("AYA_LOGS", if logs { 1 << 20 } else { 1 })

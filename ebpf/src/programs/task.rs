@@ -5,7 +5,7 @@ use core::mem::MaybeUninit;
 use aya_ebpf::helpers::generated::{bpf_get_current_task, bpf_probe_read_kernel};
 use bytemuck::Pod;
 
-use super::maps::config;
+use super::{maps::config, verifier::bounded};
 use crate::{process::Identity, record::RootId};
 
 /// `MAX_PID_NS_LEVEL` in the kernel.
@@ -90,7 +90,8 @@ extern "C" fn pid_in_namespace(task: u64) -> u32 {
     let pid: u64 = read(task, config!(offsets.task_thread_pid));
     let deepest: u32 = read(pid, config!(offsets.pid_level));
     for level in 1..MAX_NAMESPACE_DEPTH + 1 {
-        if level > deepest.into() {
+        // The mask keeps the compiler from folding both bounds into one that the verifier loses.
+        if bounded::<{ 2 * MAX_NAMESPACE_DEPTH }>(level) > deepest as usize {
             break;
         }
         // `struct upid` is the number, padding, and a pointer to its namespace.

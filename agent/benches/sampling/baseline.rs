@@ -1,0 +1,57 @@
+//! Times `bpf_get_stack` into a ring buffer.
+
+use std::{
+    os::fd::AsFd,
+    thread::sleep,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, ensure};
+use aya::maps::RingBuf;
+use cairn_agent::sampler::{Choice, Programs, Timer};
+use cairn_ebpf::process::Follow;
+
+use crate::{MEASURED, RIGHT_SHARE, WARM_UP, workload::Running};
+
+/// libc keeps no frame pointer, so the kernel does not find the two frames nearest the root.
+const UNREACHED_FRAMES: usize = 2;
+
+pub fn nanoseconds_per_sample(
+    running: &Running,
+    frequency: u32,
+    frames: usize,
+) -> anyhow::Result<f64> {
+    let mut programs = Programs::new(&Choice { ancestors: 1, ..Choice::default() }, frequency)?;
+    programs.follow(running.pid(), Follow::YES)?;
+    let program = programs.load_for_timer("cairn_baseline")?;
+    let counters = programs.counters(&program, true)?;
+    let mut ring = RingBuf::try_from(programs.take_map("SAMPLES")?)?;
+    let period = Duration::from_secs(1) / frequency;
+    let cpus = aya::util::online_cpus().map_err(|(_, error)| error)?;
+    let start = |cpu| Timer::start(cpu, period.as_nanos() as u64, 64 << 10, program.as_fd());
+    let _timers = cpus.into_iter().map(start).collect::<Result<Vec<_>, _>>()?;
+
+    // The ring is read as often as cairn reads its own. Returns the samples, and the right ones.
+    let mut read_for = |duration| {
+        let (began, mut samples, mut right) = (Instant::now(), 0.0, 0.0);
+        while began.elapsed() < duration {
+            sleep(period * 10);
+            while let Some(stack) = ring.next() {
+                samples += 1.0;
+                right +=
+                    f64::from((frames - UNREACHED_FRAMES..=frames).contains(&(stack.len() / 8)));
+            }
+        }
+        (samples, right)
+    };
+    let run_time = || counters.run_time().map(|(time, _)| time).context("BPF statistics are off");
+    read_for(WARM_UP);
+    let before = run_time()?;
+    let (samples, right) = read_for(MEASURED);
+    let time = run_time()? - before;
+    ensure!(
+        samples > 0.0 && right >= RIGHT_SHARE * samples,
+        "{right} of {samples} stacks are right"
+    );
+    Ok(time as f64 / samples)
+}
