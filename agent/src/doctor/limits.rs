@@ -72,8 +72,8 @@ pub fn locked_memory(limits: &Limits, kernel: Option<Version>) -> Finding {
 
 pub fn open_files(limits: &Limits, cpus: u64) -> Finding {
     const SUBJECT: &str = "open files";
-    // Each CPU has a timer, its link to the program, and a side band. The rest is for the maps.
-    let least = 3 * cpus + 48;
+    // Each CPU has a timer. The rest is for the maps and the programs.
+    let least = cpus + 48;
     let ample = least + 512;
     let limit = limits.open_files.current.unwrap_or(u64::MAX);
     let remedy = format!("Raise it to {ample} or more, with \"ulimit -n\" or LimitNOFILE.");
@@ -109,6 +109,9 @@ mod tests {
     #[test]
     fn more_cpus_need_more_descriptors() {
         let verdict = |cpus| open_files(&limits(Some(1024)), cpus).verdict;
-        assert_eq!([8, 256, 512].map(verdict), [Verdict::Ok, Verdict::Warning, Verdict::Failure]);
+        assert_eq!(
+            [256, 512, 1024].map(verdict),
+            [Verdict::Ok, Verdict::Warning, Verdict::Failure]
+        );
     }
 }

@@ -89,15 +89,13 @@ impl Running {
         assert!(condition(self), "no {what}\n{}{}", self.stdout(), self.stderr());
     }
 
-    /// Waits until this cairn has attached its sampling program.
+    /// Waits until this cairn samples. Starting this thread is the last step of its set-up.
     #[track_caller]
     pub fn until_sampling(&mut self) {
-        self.until("perf events", |cairn| {
-            let files = fs::read_dir(format!("/proc/{}/fd", cairn.pid())).into_iter().flatten();
-            let files = files.flatten().filter_map(|file| fs::read_link(file.path()).ok());
-            // A timer and a side band for each CPU.
-            let cpus = aya::util::online_cpus().unwrap().len();
-            files.filter(|file| file.as_os_str() == "anon_inode:[perf_event]").count() >= 2 * cpus
+        self.until("pipeline", |cairn| {
+            let tasks = fs::read_dir(format!("/proc/{}/task", cairn.pid())).into_iter().flatten();
+            let mut names = tasks.flatten().flat_map(|task| fs::read(task.path().join("comm")));
+            names.any(|name| name == b"cairn-resolve\n")
         });
     }
 
