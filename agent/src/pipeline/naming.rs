@@ -23,8 +23,6 @@ use crate::{
 
 /// How long the names of a file that is not sampled stay.
 const KEPT_FOR: Duration = Duration::from_secs(3600);
-/// Modules and BPF programs are above this, and come and go. The kernel's own code is below.
-const KERNEL_TEXT_END: u64 = 0xffff_ffff_a000_0000;
 /// What an entry of a map and the header of an `Arc` add to a frame.
 const ENTRY_BYTES: usize = 64;
 
@@ -212,7 +210,13 @@ impl Names {
 
     pub fn sweep(&mut self, now: Time) {
         self.files.retain(|_, names| now.since(names.used.get()) < KEPT_FOR);
-        self.kernel_frames.retain(|address, _| *address < KERNEL_TEXT_END);
+    }
+
+    /// Forgets the names in modules and BPF programs, which come and go.
+    pub fn expire_kernel(&mut self) {
+        if let Some(symbols) = &self.kernel_symbols {
+            self.kernel_frames.retain(|address, _| symbols.is_permanent(*address));
+        }
     }
 
     pub fn memory(&self) -> u64 {

@@ -311,6 +311,7 @@ impl Resolver {
             self.registry.expire(until, is_alive);
         }
         self.sets.expire(now, is_alive);
+        self.names.expire_kernel();
         if now.since(self.swept) >= SWEEP_INTERVAL {
             self.swept = now;
             self.registry.sweep(now);
