@@ -61,7 +61,9 @@ pub fn check(version: &str) {
 
     let all = read("all");
     let busy = all.count_where(|line| line.comm == "bystander");
-    assert!(busy >= 300 && all.count_with(&deep) * 100 >= busy * 99, "{all}");
+    // Its share of the two CPUs depends on cairn's own work, and on the load outside the guest.
+    let right = all.count_with(&deep);
+    assert!(busy >= 100 && right * 100 >= busy * 99, "{right} of {busy} are right: {all}");
     assert!(!all.comms().iter().any(|comm| comm.starts_with("swapper")), "idle is left out: {all}");
 
     assert!(lab.read("locked").contains("lockdown=integrity"));
