@@ -1,6 +1,12 @@
 //! Names the addresses of one file, from the best source that has each.
 
-use std::sync::Arc;
+use std::{
+    panic::{self, AssertUnwindSafe},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
 
 use cairn_unwind_tables::{FileAddress, elf::Elf};
 
@@ -8,71 +14,188 @@ use super::{
     DebugSearch,
     complaints::Complaints,
     demangle::demangle,
-    table::{Layout, Table},
+    dwarf::{Call, Dwarf},
+    plt::{self, Target},
+    separate::Separate,
+    table::{Purpose, Tables},
 };
 use crate::profile::{Frame, FrameKind, Module};
+
+/// Kept free for the buffers of a read, and for the headers of debug files.
+const BUFFER_BYTES: usize = 128 << 10;
 
 /// What has been read of one file. It holds no descriptor between calls.
 pub struct Symbols {
     module: Arc<Module>,
     complaints: Complaints,
-    tables: Option<Vec<Table>>,
+    tables: Tables,
+    dwarf: Dwarf,
+    debug_file: Separate,
+    supplement: Separate,
+    has_named: bool,
+    /// Debug data has appeared since some names were given.
+    has_improved: bool,
+    /// `is_outdated` has said so since the last call of `name`.
+    has_told: AtomicBool,
 }
 
 impl Symbols {
     /// Reads nothing yet.
     pub fn new(module: Arc<Module>) -> Self {
-        Self { complaints: Complaints::new(module.clone()), module, tables: None }
+        Self {
+            complaints: Complaints::new(module.clone()),
+            module,
+            tables: Tables::default(),
+            dwarf: Dwarf::default(),
+            debug_file: Separate::default(),
+            supplement: Separate::default(),
+            has_named: false,
+            has_improved: false,
+            has_told: AtomicBool::new(false),
+        }
     }
 
     /// The frames of each address, outermost first, or none if no symbol's extent holds it.
     ///
     /// `file` must have the same contents in every call. A return address must already have been
-    /// moved into its call instruction. Detail and speed give way to stay within `memory_limit`.
+    /// moved into its call instruction. Detail and speed give way to stay within `memory_limit`,
+    /// which does not count the addresses and their frames.
     pub fn name(
         &mut self,
         file: &Elf,
-        _search: &DebugSearch<'_>,
+        search: &DebugSearch<'_>,
         memory_limit: usize,
         addresses: &[FileAddress],
     ) -> Vec<Vec<Frame>> {
-        if self.memory() > memory_limit {
-            self.tables.iter_mut().flatten().for_each(Table::shrink);
-        }
-        let mut room = memory_limit.saturating_sub(self.memory());
-        let tables = self.tables.get_or_insert_with(|| {
-            let layouts = [(Layout::full(file), true), (Layout::dynamic(file), false)];
-            let table = |(layout, is_complete)| {
-                Some(Table::new(self.complaints.check("a symbol table", layout)??, is_complete))
-            };
-            layouts.into_iter().filter_map(table).collect()
-        });
-        let mut frames = vec![Vec::new(); addresses.len()];
-        let mut unnamed: Vec<usize> = (0..addresses.len()).collect();
-        unnamed.sort_by_key(|i| addresses[*i]);
-        for table in tables {
-            if unnamed.is_empty() {
-                break;
+        let addresses: Vec<u64> = addresses.iter().map(|address| address.0).collect();
+        let room = memory_limit.saturating_sub(BUFFER_BYTES);
+        // A bug in a parser that some file can reach must cost that file's detail and no more.
+        for _ in 0..2 {
+            match panic::catch_unwind(AssertUnwindSafe(|| {
+                self.frames(file, search, room, &addresses)
+            })) {
+                Ok(frames) => return frames,
+                Err(_) => {
+                    self.complaints.check("the debug data", Err::<(), _>("its parser failed"));
+                    self.tables = Tables::default();
+                    self.dwarf.give_up();
+                }
             }
-            let wanted: Vec<u64> = unnamed.iter().map(|i| addresses[*i].0).collect();
-            let before = table.memory();
-            let names =
-                self.complaints.check("a symbol table", table.find(file, file, room, &wanted));
-            room = room.saturating_sub(table.memory() - before);
-            for (i, name) in unnamed.iter().zip(names.unwrap_or_default()) {
-                frames[*i].extend(name.map(|name| Frame {
-                    module: Some(self.module.clone()),
-                    ..Frame::new(demangle(&name), FrameKind::Native)
-                }));
-            }
-            unnamed.retain(|i| frames[*i].is_empty());
         }
-        frames
+        vec![Vec::new(); addresses.len()]
+    }
+
+    /// Whether debug data has arrived since names were given, so that they should be asked for
+    /// again. Once true, it stays so until the next call of [`Self::name`].
+    pub fn is_outdated(&self) -> bool {
+        let is_outdated =
+            self.has_improved || self.debug_file.has_arrived() || self.supplement.has_arrived();
+        self.has_told.store(is_outdated, Relaxed);
+        is_outdated
     }
 
     /// The heap bytes held between calls.
     pub fn memory(&self) -> usize {
-        let tables = self.tables.iter().flatten().map(|table| size_of::<Table>() + table.memory());
-        self.complaints.memory() + tables.sum::<usize>()
+        let bookmarks = self.debug_file.memory() + self.supplement.memory();
+        self.complaints.memory() + self.tables.memory() + self.dwarf.memory() + bookmarks
+    }
+
+    fn frames(
+        &mut self,
+        file: &Elf,
+        search: &DebugSearch,
+        room: usize,
+        addresses: &[u64],
+    ) -> Vec<Vec<Frame>> {
+        let (debug_file, supplement) = self.open_debug_files(file, search);
+        let dwarf_file =
+            Some(debug_file.as_ref().unwrap_or(file)).filter(|file| Dwarf::is_in(file));
+        let table_room = if dwarf_file.is_some() { room / 2 } else { room };
+        self.tables.trim(table_room);
+        // An index is built only in what the debug data has left free. It rarely fills its share.
+        self.dwarf.trim(room - self.tables.memory().max(room / 4));
+        let table_room = table_room.min(room - self.dwarf.memory());
+        let names = self.symbol_names((file, debug_file.as_ref()), table_room, addresses);
+
+        let questions: Vec<_> =
+            addresses.iter().zip(&names).map(|(a, name)| (*a, name.is_none())).collect();
+        let room = room.saturating_sub(self.tables.memory());
+        let calls = dwarf_file.map(|file| {
+            self.dwarf.calls(file, supplement.as_ref(), &mut self.complaints, room, &questions)
+        });
+        let mut calls = calls.unwrap_or_default().into_iter();
+        names.into_iter().map(|name| self.join(name, calls.next().unwrap_or_default())).collect()
+    }
+
+    /// The separate debug file, if one is needed, and the supplement of the debug data.
+    fn open_debug_files(&mut self, file: &Elf, search: &DebugSearch) -> (Option<Elf>, Option<Elf>) {
+        let (debug_file, is_new) = match Dwarf::is_in(file) {
+            true => (None, false),
+            false => self.debug_file.open(search, || search.debug_file(file)),
+        };
+        if is_new {
+            self.tables.forget_debug_file();
+            self.supplement = Separate::default();
+        }
+        let look =
+            || search.supplement(debug_file.as_ref().unwrap_or(file), self.debug_file.bookmark());
+        let (supplement, is_new_supplement) = self.supplement.open(search, look);
+        if is_new || is_new_supplement {
+            self.dwarf = Dwarf::default();
+        }
+        let is_better = is_new && debug_file.is_some() || is_new_supplement && supplement.is_some();
+        self.has_improved |= is_better && self.has_named;
+        self.has_improved &= !self.has_told.swap(false, Relaxed);
+        self.has_named = true;
+        (debug_file, supplement)
+    }
+
+    fn symbol_names(
+        &mut self,
+        files: (&Elf, Option<&Elf>),
+        room: usize,
+        addresses: &[u64],
+    ) -> Vec<Option<String>> {
+        let targets = self.complaints.check("the PLT", plt::targets(files.0, addresses));
+        let targets = targets.unwrap_or_else(|| vec![None; addresses.len()]);
+        let (mut code, mut resolvers) = (Vec::new(), Vec::new());
+        for (address, target) in addresses.iter().zip(&targets) {
+            match target {
+                None => code.push(*address),
+                Some(Target::Resolver(resolver)) => resolvers.push(*resolver),
+                Some(Target::Symbol(_)) => {}
+            }
+        }
+        let mut find = |purpose, addresses| {
+            self.tables.find(files, &mut self.complaints, room, purpose, addresses).into_iter()
+        };
+        let (mut code, mut resolvers) =
+            (find(Purpose::Code, &code), find(Purpose::Resolved, &resolvers));
+        let stub = |name: String| demangle(&name) + "@plt";
+        let names = targets.into_iter().map(|target| match target {
+            None => code.next()?.map(|name| demangle(&name)),
+            Some(Target::Resolver(_)) => resolvers.next()?.map(stub),
+            Some(Target::Symbol(name)) => Some(stub(name)),
+        });
+        names.collect()
+    }
+
+    /// A function goes by its symbol, so that it has one name on hosts with and without debug data.
+    fn join(&self, symbol: Option<String>, calls: Vec<Call>) -> Vec<Frame> {
+        let mut calls = calls.into_iter();
+        let mut function = calls.next().unwrap_or_default();
+        function.name = symbol.map(Arc::from).or(function.name);
+        // A call without a name is left out, and with it those that it made.
+        let frames = [function].into_iter().chain(calls).enumerate().map_while(|(depth, call)| {
+            Some(Frame {
+                name: call.name?,
+                kind: FrameKind::Native,
+                inlined: depth > 0,
+                module: Some(self.module.clone()),
+                line: if call.file.is_some() { call.line } else { 0 },
+                file: call.file,
+            })
+        });
+        frames.collect()
     }
 }

@@ -2,10 +2,20 @@
 //! for the kernel. Every file is untrusted. `docs/names.md` has the sources and their limits.
 
 mod complaints;
+mod debuginfod;
 mod demangle;
+mod dwarf;
 mod file;
 mod kernel;
+mod link;
+mod plt;
 mod search;
+mod separate;
 mod table;
 
-pub use self::{file::Symbols, kernel::KernelSymbols, search::DebugSearch};
+pub use self::{
+    debuginfod::{Debuginfod, DebuginfodLimits},
+    file::Symbols,
+    kernel::KernelSymbols,
+    search::{DebugSearch, Opener, find_debug_file},
+};

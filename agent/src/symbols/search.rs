@@ -1,6 +1,17 @@
-//! Where debug data that is not in the profiled file itself may be.
+//! Looks for debug data that is not in the profiled file itself.
 
-use std::{fs::File, io, path::Path};
+use std::{
+    fs::File,
+    io,
+    path::{Path, PathBuf},
+    time::SystemTime,
+};
+
+use cairn_unwind_tables::elf::Elf;
+
+use super::{Debuginfod, debuginfod::Arrival, dwarf::Dwarf, link};
+
+const DEBUG_DIRECTORY: &str = "/usr/lib/debug";
 
 /// Opens a regular file by its absolute path inside one root.
 pub type Opener<'a> = &'a dyn Fn(&Path) -> io::Result<File>;
@@ -13,4 +24,124 @@ pub struct DebugSearch<'a> {
     /// The only way in which a path that a profiled file suggests is opened: first inside the
     /// process's root, then inside the agent's.
     pub roots: &'a [Opener<'a>],
+    /// Asked for what no root has, if the user turned it on.
+    pub debuginfod: Option<&'a Debuginfod>,
+}
+
+/// The separate debug file of `file`, by build ID, by debuglink, or among finished downloads.
+pub fn find_debug_file(file: &Elf, search: &DebugSearch<'_>) -> Option<Elf> {
+    search.debug_file(file).found.map(|(_, debug_file)| debug_file)
+}
+
+/// Enough to open a file that passed its checks again, without a descriptor that pins its mount.
+pub(super) enum Bookmark {
+    InRoot { path: PathBuf, stamp: (u64, SystemTime), build_id: Option<Vec<u8>> },
+    Downloaded { id: Vec<u8> },
+}
+
+#[derive(Default)]
+pub(super) struct Outcome {
+    pub found: Option<(Bookmark, Elf)>,
+    /// A download that may bring a better one.
+    pub awaited: Option<Arrival>,
+}
+
+impl DebugSearch<'_> {
+    pub(super) fn debug_file(&self, file: &Elf) -> Outcome {
+        let id = file.build_id();
+        let is_match = |candidate: &Elf| {
+            id.as_ref().is_none_or(|id| candidate.build_id().is_none_or(|other| other == *id))
+                && link::has_same_code(file, candidate)
+        };
+        let by_id = id.as_ref().and_then(|id| {
+            self.first(&[by_id(id)], |candidate| link::has_id(candidate, id) && is_match(candidate))
+        });
+        let found = by_id.or_else(|| {
+            let (name, checksum) = link::debuglink(file)?;
+            self.first(&self.debuglink_paths(&name), |candidate| {
+                is_match(candidate) && link::checksum(candidate) == Some(checksum)
+            })
+        });
+        // Some packages have debug files with symbols only.
+        if found.as_ref().is_some_and(|(_, found)| Dwarf::is_in(found)) {
+            return Outcome { found, awaited: None };
+        }
+        let download = id.as_ref().map(|id| self.download(id)).unwrap_or_default();
+        Outcome { found: download.found.filter(|(_, file)| is_match(file)).or(found), ..download }
+    }
+
+    /// The supplement of `holder`, which is the file of `bookmark` or else the profiled one.
+    pub(super) fn supplement(&self, holder: &Elf, bookmark: Option<&Bookmark>) -> Outcome {
+        let Some((path, id)) = link::supplement(holder) else { return Outcome::default() };
+        let holder_path = match bookmark {
+            Some(Bookmark::InRoot { path, .. }) => path,
+            _ => self.path,
+        };
+        let paths = [holder_path.parent().unwrap_or(holder_path).join(path), by_id(&id)];
+        match self.first(&paths, |candidate| link::has_id(candidate, &id)) {
+            None => self.download(&id),
+            found => Outcome { found, awaited: None },
+        }
+    }
+
+    pub(super) fn reopen(&self, bookmark: &Bookmark) -> Option<Elf> {
+        match bookmark {
+            Bookmark::Downloaded { id } => self.debuginfod?.cached(id),
+            Bookmark::InRoot { path, stamp, build_id } => self.roots.iter().find_map(|root| {
+                let (now, file) = open(*root, path)?;
+                (now == *stamp && file.build_id() == *build_id).then_some(file)
+            }),
+        }
+    }
+
+    fn first(&self, paths: &[PathBuf], is_right: impl Fn(&Elf) -> bool) -> Option<(Bookmark, Elf)> {
+        self.roots.iter().find_map(|root| {
+            paths.iter().filter(|path| path.is_absolute()).find_map(|path| {
+                let (stamp, file) = open(*root, path).filter(|(_, file)| is_right(file))?;
+                Some((
+                    Bookmark::InRoot { path: path.clone(), stamp, build_id: file.build_id() },
+                    file,
+                ))
+            })
+        })
+    }
+
+    fn download(&self, id: &[u8]) -> Outcome {
+        let Some(debuginfod) = self.debuginfod else { return Outcome::default() };
+        let found =
+            debuginfod.cached(id).map(|file| (Bookmark::Downloaded { id: id.into() }, file));
+        Outcome { awaited: found.is_none().then(|| debuginfod.request(id)).flatten(), found }
+    }
+
+    /// The places that gdb tries, and the one from before `/lib` and `/bin` moved into `/usr`.
+    fn debuglink_paths(&self, name: &Path) -> Vec<PathBuf> {
+        let Some(directory) = self.path.parent() else { return Vec::new() };
+        let mirrored =
+            ["/", "/usr"].into_iter().filter_map(|prefix| directory.strip_prefix(prefix).ok());
+        let mirrored = mirrored.map(|directory| Path::new(DEBUG_DIRECTORY).join(directory));
+        let directories = [directory.into(), directory.join(".debug")].into_iter().chain(mirrored);
+        directories.map(|directory| directory.join(name)).filter(|path| path != self.path).collect()
+    }
+}
+
+impl Bookmark {
+    pub fn memory(&self) -> usize {
+        match self {
+            Self::InRoot { path, build_id, .. } => {
+                path.capacity() + build_id.as_ref().map_or(0, Vec::len)
+            }
+            Self::Downloaded { id } => id.len(),
+        }
+    }
+}
+
+fn by_id(id: &[u8]) -> PathBuf {
+    let id = link::hex(id);
+    format!("{DEBUG_DIRECTORY}/.build-id/{}/{}.debug", &id[..2], &id[2..]).into()
+}
+
+fn open(root: Opener, path: &Path) -> Option<((u64, SystemTime), Elf)> {
+    let file = root(path).ok()?;
+    let metadata = file.metadata().ok()?;
+    Some(((metadata.len(), metadata.modified().ok()?), Elf::open(file).ok()?))
 }

@@ -55,11 +55,11 @@ impl Workshop {
     /// Calls `body` with a search for `file` that sees this directory as the only root.
     pub fn search<T>(&self, file: &str, body: impl FnOnce(&DebugSearch) -> T) -> T {
         let open = |path: &Path| File::open(self.0.path().join(path.strip_prefix("/").unwrap()));
-        body(&DebugSearch { path: &Path::new("/").join(file), roots: &[&open] })
+        body(&DebugSearch { path: &Path::new("/").join(file), roots: &[&open], debuginfod: None })
     }
 
     pub fn frames(&self, file: &str, limit: usize, addresses: &[u64]) -> Vec<Vec<Frame>> {
-        let addresses: Vec<_> = addresses.iter().copied().map(FileAddress).collect();
+        let addresses = file_addresses(addresses);
         let mut symbols = Symbols::new(Arc::default());
         self.search(file, |search| symbols.name(&self.open(file), search, limit, &addresses))
     }
@@ -70,12 +70,60 @@ impl Workshop {
         self.frames(file, limit, addresses).iter().map(name).collect()
     }
 
+    /// The address of each instruction in `.text`, according to `objdump`.
+    pub fn instructions(&self, file: &str) -> Vec<u64> {
+        let listing = self.run(&format!("objdump -d -j .text --no-show-raw-insn {file}"));
+        listing.lines().filter_map(|line| line.split_once(":\t")).map(|line| hex(line.0)).collect()
+    }
+
+    pub fn build_id(&self, file: &str) -> String {
+        self.run(&format!("readelf -n {file} | sed -n 's/.*Build ID: //p'")).trim().to_owned()
+    }
+
+    /// Where the debug file of `file` belongs by its build ID, relative to a root.
+    pub fn build_id_path(&self, file: &str) -> String {
+        let id = self.build_id(file);
+        format!("usr/lib/debug/.build-id/{}/{}.debug", &id[..2], &id[2..])
+    }
+
+    /// Builds `inlined.c` as `full`, and splits it into `program` and `program.debug`.
+    pub fn split_program(&self, flags: &str) -> Vec<u64> {
+        self.run(&format!(
+            "gcc -O2 -g {flags} $SRC/inlined.c -o full
+             objcopy --only-keep-debug full program.debug
+             strip full -o program"
+        ));
+        self.instructions("full")
+    }
+
     /// Clears `e_shoff`, `e_shnum` and `e_shstrndx`, as `sstrip` does.
     pub fn drop_section_headers(&self, file: &str) {
         let mut bytes = std::fs::read(self.path(file)).unwrap();
         bytes[0x28..0x30].fill(0);
         bytes[0x3c..0x40].fill(0);
         std::fs::write(self.path(file), bytes).unwrap();
+    }
+}
+
+/// Calls `body` with a search that sees this machine's own debug files.
+pub fn search_host<T>(body: impl FnOnce(&DebugSearch) -> T) -> T {
+    let open = |path: &Path| File::open(path);
+    body(&DebugSearch { path: Path::new(LIBC), roots: &[&open], debuginfod: None })
+}
+
+pub fn file_addresses(addresses: &[u64]) -> Vec<FileAddress> {
+    addresses.iter().copied().map(FileAddress).collect()
+}
+
+/// SplitMix64.
+pub struct Random(pub u64);
+
+impl Random {
+    pub fn below(&mut self, end: usize) -> usize {
+        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+        (mixed ^ mixed >> 31) as usize % end
     }
 }
 

@@ -4,16 +4,27 @@ mod dynamic;
 mod index;
 mod label;
 mod layout;
+mod mini;
 mod nearby;
+mod set;
 
 use cairn_unwind_tables::{Error, elf::Elf};
 
-pub(super) use self::layout::Layout;
+pub(super) use self::{dynamic::Dynamic, layout::Layout, set::Tables};
 use self::{index::Index, nearby::Nearby};
 use super::demangle::undecorated;
 
+/// What a name is wanted for. An IFUNC has the address of the function that resolves it.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Purpose {
+    /// The code at the address.
+    Code,
+    /// What a call through the resolver at the address reaches.
+    Resolved,
+}
+
 /// One symbol table. Names stay in the file, and so does the rest if an index would not fit.
-pub(super) struct Table {
+struct Table {
     layout: Layout,
     /// Whether it lists local functions too, so that code without a symbol is the exception.
     is_complete: bool,
@@ -33,6 +44,7 @@ impl Table {
         file: &Elf,
         code: &Elf,
         room: usize,
+        purpose: Purpose,
         addresses: &[u64],
     ) -> Result<Vec<Option<String>>, Error> {
         let most = self.code_symbols.unwrap_or(self.layout.count as usize);
@@ -47,7 +59,8 @@ impl Table {
                 nearby
             }
         };
-        let name = |(nearby, address)| self.best_name(file, self.holders(nearby, code, address));
+        let name =
+            |(nearby, address)| self.best_name(file, purpose, self.holders(nearby, code, address));
         Ok(nearby.iter().zip(addresses.iter().copied()).map(name).collect())
     }
 
@@ -58,7 +71,7 @@ impl Table {
     }
 
     /// Of several names for one function, the one that its callers are likeliest to have written.
-    fn best_name(&self, file: &Elf, aliases: &[u32]) -> Option<String> {
+    fn best_name(&self, file: &Elf, purpose: Purpose, aliases: &[u32]) -> Option<String> {
         let symbols = aliases.iter().filter_map(|number| {
             let symbol = self.layout.symbol(file, *number).ok()?;
             let name = self.layout.name(file, &symbol).ok().filter(|name| !name.is_empty())?;
@@ -68,7 +81,9 @@ impl Table {
                 symbol.st_bind() == object::elf::STB_LOCAL,
                 symbol.st_bind() == object::elf::STB_WEAK,
             );
-            Some(((is_local, underscores, is_weak, bare.len()), name))
+            let is_ifunc = symbol.st_type() == object::elf::STT_GNU_IFUNC;
+            let is_other_kind = is_ifunc != (purpose == Purpose::Resolved);
+            Some(((is_other_kind, is_local, underscores, is_weak, bare.len()), name))
         });
         symbols.min().map(|(_, name)| name)
     }

@@ -1,0 +1,135 @@
+//! Which unit describes an address, and which unit an entry is in.
+
+use gimli::{DebugInfoOffset, Reader, Section};
+
+use super::{
+    DwarfError,
+    room::{Room, vec_bytes},
+    span::Span,
+    unit::{Context, Place},
+};
+
+/// Ranges of one unit that are this close are stored as one. The gaps are mostly padding.
+const MAX_GAP_BYTES: u64 = 32;
+
+#[derive(Default)]
+pub(super) struct Directory {
+    /// Sorted. The owner is the unit's offset.
+    spans: Vec<Span>,
+    has_read_aranges: bool,
+    has_read_units: bool,
+    /// For the file and its supplement, where each unit ends, as far as has been needed.
+    ends: [Vec<u32>; 2],
+}
+
+impl Directory {
+    /// Reads as much as `addresses` need. What was read before a failure stays usable.
+    pub fn prepare(
+        &mut self,
+        context: &Context,
+        room: &mut Room,
+        addresses: &[u64],
+    ) -> Result<(), DwarfError> {
+        let mut result = Ok(());
+        if !std::mem::replace(&mut self.has_read_aranges, true) {
+            result = self.read_aranges(context, room);
+            self.sort();
+        }
+        // clang writes no `.debug_aranges`, so a program may have them for some units or none.
+        if !self.is_ready_for(addresses) {
+            self.has_read_units = true;
+            result = result.and(self.read_units(context, room));
+            self.sort();
+        }
+        result
+    }
+
+    pub fn is_ready_for(&self, addresses: &[u64]) -> bool {
+        self.has_read_units || addresses.iter().all(|address| self.unit_at(*address).is_some())
+    }
+
+    pub fn unit_at(&self, address: u64) -> Option<u32> {
+        Span::owner_at(&self.spans, address)
+    }
+
+    /// Most entries are in the `likely` unit, which spares a walk over all the units before it.
+    pub fn unit_holding(
+        &mut self,
+        context: &Context,
+        room: &mut Room,
+        likely: Place,
+        entry: Place,
+    ) -> Result<Place, DwarfError> {
+        if likely.in_supplement == entry.in_supplement
+            && (likely.offset..unit_end(context, likely)?).contains(&entry.offset)
+        {
+            return Ok(likely);
+        }
+        let ends = &mut self.ends[usize::from(entry.in_supplement)];
+        while let start = ends.last().copied().unwrap_or(0)
+            && start <= entry.offset
+        {
+            room.push(ends, unit_end(context, Place { offset: start, ..entry })?)?;
+        }
+        let earlier = &ends[..ends.partition_point(|end| *end <= entry.offset)];
+        Ok(Place { offset: earlier.last().copied().unwrap_or(0), ..entry })
+    }
+
+    fn read_aranges(&mut self, context: &Context, room: &mut Room) -> Result<(), DwarfError> {
+        for header in context.sections(false).debug_aranges.headers() {
+            let header = header?;
+            for entry in header.entries() {
+                let range = entry?.range();
+                if context.code.holds(range.begin) {
+                    self.add(room, range, header.debug_info_offset().0)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn read_units(&mut self, context: &Context, room: &mut Room) -> Result<(), DwarfError> {
+        room.take(self.spans.len() * size_of::<u32>())?;
+        let mut listed: Vec<u32> = self.spans.iter().map(|span| span.owner).collect();
+        listed.sort_unstable();
+        let size = context.sections(false).debug_info.reader().len();
+        let mut place = Place { in_supplement: false, offset: 0 };
+        let mut result = Ok(());
+        while (place.offset as usize) < size {
+            if listed.binary_search(&place.offset).is_err() {
+                let add = |range| self.add(room, range, place.offset as usize);
+                let added = context.unit(place).and_then(|unit| unit.each_range(&unit.root, add));
+                result = result.and(added);
+            }
+            place.offset = unit_end(context, place)?;
+        }
+        result
+    }
+
+    fn add(&mut self, room: &mut Room, range: gimli::Range, unit: usize) -> Result<(), DwarfError> {
+        let Some(span) = Span::new(range, unit) else { return Ok(()) };
+        if let Some(last) = self.spans.last_mut().filter(|last| last.owner == span.owner)
+            && span.start.wrapping_sub(last.start.wrapping_add(last.size.into())) < MAX_GAP_BYTES
+            && let Some(joined) = Span::new(gimli::Range { begin: last.start, ..range }, unit)
+        {
+            *last = joined;
+            return Ok(());
+        }
+        room.push(&mut self.spans, span)
+    }
+
+    fn sort(&mut self) {
+        self.spans.sort_unstable();
+        self.spans.shrink_to_fit();
+    }
+
+    pub fn memory(&self) -> usize {
+        vec_bytes(&self.spans) + self.ends.iter().map(vec_bytes).sum::<usize>()
+    }
+}
+
+fn unit_end(context: &Context, unit: Place) -> gimli::Result<u32> {
+    let offset = DebugInfoOffset(unit.offset as usize);
+    let size = context.sections(unit.in_supplement).unit_header(offset)?.length_including_self();
+    (offset.0 + size).try_into().map_err(|_| gimli::Error::UnsupportedOffset)
+}

@@ -1,0 +1,125 @@
+//! The functions of one unit, and the calls that were inlined into them.
+
+use gimli::constants as dw;
+
+use super::{
+    DwarfError,
+    room::{Room, vec_bytes},
+    span::Span,
+    unit::{Entry, Place, Unit},
+};
+
+/// The most frames for one address. Calls that were inlined more deeply are left out.
+const MAX_INLINE_DEPTH: usize = 128;
+
+/// A function's code, or one inlined call.
+pub(super) struct Scope {
+    /// The entry to ask for its name.
+    pub entry: Place,
+    pub is_inlined: bool,
+    pub call_file: Option<u32>,
+    pub call_line: u32,
+    /// The scope that it was inlined into. For a function, itself.
+    parent: u32,
+    function: u32,
+}
+
+#[derive(Default)]
+pub(super) struct Scopes {
+    all: Vec<Scope>,
+    /// Sorted by address.
+    functions: Vec<Span>,
+    /// Sorted by function, and then with callers before their calls.
+    calls: Vec<Span>,
+}
+
+impl Scopes {
+    pub fn read(unit: &Unit, room: &mut Room) -> Result<Self, DwarfError> {
+        let mut scopes = Self::default();
+        // The enclosing scopes and their depths. One without code has no number.
+        let mut open: Vec<(isize, Option<u32>)> = Vec::new();
+        let mut entries = unit.inner.entries_raw(None)?;
+        while !entries.is_empty() {
+            let (depth, offset) = (entries.next_depth(), entries.next_offset());
+            let Some(abbreviation) = entries.read_abbreviation()? else { continue };
+            while open.pop_if(|(outer, _)| *outer >= depth).is_some() {}
+            let caller = match (abbreviation.tag(), open.last()) {
+                _ if open.len() == MAX_INLINE_DEPTH => None,
+                (dw::DW_TAG_subprogram, _) => Some(None),
+                (dw::DW_TAG_inlined_subroutine, Some((_, Some(caller)))) => Some(Some(*caller)),
+                _ => None,
+            };
+            let Some(caller) = caller else {
+                unit.context.pager.fuel.burn(abbreviation.attributes().len() as u64)?;
+                entries.skip_attributes(abbreviation.attributes())?;
+                continue;
+            };
+            let entry = Entry::read(unit.context, &mut entries, abbreviation, |_| {})?;
+            // All the calls of one function share its entry, and so one name in the cache.
+            let origin = entry.origin.filter(|_| caller.is_some());
+            let place = unit.target(origin.unwrap_or(gimli::AttributeValue::UnitRef(offset)));
+            let place = place.ok_or(gimli::Error::UnsupportedOffset)?;
+            open.push((depth, scopes.add(unit, room, &entry, place, caller)?));
+        }
+        scopes.functions.sort_unstable();
+        scopes
+            .calls
+            .sort_unstable_by_key(|call| (scopes.all[call.owner as usize].function, call.owner));
+        scopes.all.shrink_to_fit();
+        scopes.functions.shrink_to_fit();
+        scopes.calls.shrink_to_fit();
+        Ok(scopes)
+    }
+
+    /// Adds a scope if it has code, and returns its number.
+    fn add<'a>(
+        &mut self,
+        unit: &Unit<'_, 'a>,
+        room: &mut Room,
+        entry: &Entry<'a>,
+        place: Place,
+        caller: Option<u32>,
+    ) -> Result<Option<u32>, DwarfError> {
+        let number = self.all.len();
+        let spans = if caller.is_some() { &mut self.calls } else { &mut self.functions };
+        let before = spans.len();
+        unit.each_range(entry, |range| {
+            Span::new(range, number).map_or(Ok(()), |span| room.push(spans, span))
+        })?;
+        // gcc can give a call no code of its own and yet give some to a call inside it.
+        if spans.len() == before && caller.is_none() {
+            return Ok(None);
+        }
+        let scope = Scope {
+            entry: place,
+            is_inlined: caller.is_some(),
+            call_file: entry.call_file,
+            call_line: entry.call_line,
+            parent: caller.unwrap_or(number as u32),
+            function: caller.map_or(number as u32, |caller| self.all[caller as usize].function),
+        };
+        room.push(&mut self.all, scope)?;
+        Ok(Some(number as u32))
+    }
+
+    /// The scopes that hold an address, from the innermost call out to the function.
+    pub fn at(&self, address: u64) -> impl Iterator<Item = &Scope> {
+        let scope = |number: u32| &self.all[number as usize];
+        let innermost = Span::owner_at(&self.functions, address).map(|function| {
+            let end = self.calls.partition_point(|call| scope(call.owner).function <= function);
+            let calls = self.calls[..end].iter().rev();
+            let mut calls = calls.take_while(|call| scope(call.owner).function == function);
+            calls.find(|call| call.holds(address)).map_or(function, |call| call.owner)
+        });
+        let parent = move |number: &u32| Some(scope(*number).parent).filter(|p| p != number);
+        std::iter::successors(innermost, parent).map(scope)
+    }
+
+    pub fn call_files(&self) -> impl Iterator<Item = u32> {
+        self.all.iter().filter_map(|scope| scope.call_file)
+    }
+
+    pub fn memory(&self) -> usize {
+        vec_bytes(&self.all) + vec_bytes(&self.functions) + vec_bytes(&self.calls)
+    }
+}

@@ -1,0 +1,61 @@
+//! Ranges of addresses, each with a number that says whose it is.
+
+use cairn_unwind_tables::elf::Elf;
+use object::elf;
+
+/// How many spans that start later can hide one that holds an address. Real ones barely overlap.
+const MAX_OVERLAP: usize = 64;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Span {
+    pub start: u64,
+    pub size: u32,
+    pub owner: u32,
+}
+
+impl Span {
+    pub fn new(range: gimli::Range, owner: usize) -> Option<Self> {
+        let size = range.end.checked_sub(range.begin).filter(|size| *size > 0)?;
+        Some(Self {
+            start: range.begin,
+            size: size.try_into().ok()?,
+            owner: owner.try_into().ok()?,
+        })
+    }
+
+    pub fn holds(&self, address: u64) -> bool {
+        address.wrapping_sub(self.start) < self.size.into()
+    }
+
+    /// The owner of the last of the sorted `spans` that holds `address`.
+    pub fn owner_at(spans: &[Self], address: u64) -> Option<u32> {
+        let earlier = &spans[..spans.partition_point(|span| span.start <= address)];
+        earlier.iter().rev().take(MAX_OVERLAP).find(|span| span.holds(address)).map(|s| s.owner)
+    }
+}
+
+/// From the first to the last address of a file's code.
+///
+/// Linkers keep the debug data of functions that they drop, and give it an address at or near
+/// zero. A large one would then cover real code, so only ranges that start in code count.
+#[derive(Clone, Copy)]
+pub(super) struct Code {
+    start: u64,
+    end: u64,
+}
+
+impl Code {
+    /// A separate debug file has the same section headers as its program.
+    pub fn of(file: &Elf) -> Self {
+        let code =
+            || file.sections().iter().filter(|s| s.flags & u64::from(elf::SHF_EXECINSTR) != 0);
+        Self {
+            start: code().map(|section| section.address.0).min().unwrap_or(0),
+            end: code().map(|s| s.address.0.saturating_add(s.size)).max().unwrap_or(0),
+        }
+    }
+
+    pub fn holds(&self, address: u64) -> bool {
+        (self.start..self.end).contains(&address)
+    }
+}
