@@ -1,12 +1,13 @@
 //! From a linker's name to the one that the programmer wrote.
 
+mod cpp;
+
 use std::fmt::{self, Write};
 
 /// The most bytes of a name that are read from a file. A longer one is cut, so it stays mangled.
 pub(super) const MAX_RAW_BYTES: usize = 16 << 10;
 /// The most bytes of a name that are kept. Substitutions can make it exponentially longer.
 const MAX_NAME_BYTES: usize = 4096;
-const MAX_CPP_DEPTH: u32 = 192;
 
 /// The name without a symbol version or LLVM's unique suffix.
 pub(super) fn undecorated(raw: &str) -> &str {
@@ -24,7 +25,7 @@ pub(super) fn demangle(raw: &str) -> String {
     let is_go = !raw.starts_with('_') && raw.split('@').next().is_some_and(|n| n.contains('/'));
     let name = if is_go { raw } else { undecorated(raw) };
     rust(name)
-        .or_else(|| cpp(name))
+        .or_else(|| cpp::demangle(name))
         .or_else(|| bounded(|out| out.write_str(name)))
         .unwrap_or_default()
 }
@@ -42,18 +43,6 @@ fn rust(name: &str) -> Option<String> {
     }
     let demangled = rustc_demangle::try_demangle(name).ok()?;
     bounded(|out| write!(out, "{demangled:#}"))
-}
-
-fn cpp(name: &str) -> Option<String> {
-    // The parser also takes bare types, and would turn a C function `f` into `float`.
-    if !name.starts_with("_Z") {
-        return None;
-    }
-    let parsing = cpp_demangle::ParseOptions::default().recursion_limit(MAX_CPP_DEPTH);
-    let printing =
-        cpp_demangle::DemangleOptions::new().no_return_type().recursion_limit(MAX_CPP_DEPTH);
-    let symbol = cpp_demangle::Symbol::new_with_options(name, &parsing).ok()?;
-    bounded(|out| symbol.structured_demangle(out, &printing))
 }
 
 /// What `print` writes, cut with an ellipsis if it is too long, or nothing if it fails by itself.
@@ -99,6 +88,8 @@ mod tests {
             ("_RNvCs1234_5crate3run", "crate::run"),
             ("_ZN5shape4areaEid@@LIB_1", "shape::area(int, double)"),
             ("_Z5twiceIiET_S0_", "twice<int>(int)"),
+            ("_ZN3BoxC2IiEET_d", "Box::Box<int>(int, double)"),
+            ("_ZN4AC1I4SIZEEi", "AC1I::SIZE(int)"),
             ("_Z4workv.cold", "work() [clone .cold]"),
             ("_Znonsense!", "_Znonsense!"),
         ] {
@@ -115,6 +106,18 @@ mod tests {
         let name = demangle(&raw);
         assert!(name.starts_with("f(p<int, int>, ") && name.ends_with('…'), "{name}");
         assert!(name.len() <= MAX_NAME_BYTES + '…'.len_utf8());
+    }
+
+    #[test]
+    fn a_name_that_would_take_years_to_parse_stays_mangled() {
+        for (head, nesting) in
+            [("_Z1f", "NcvT_I"), ("_Z1fI", "AL"), ("_Z1fDT", "LDT"), ("_ZN", "CI1N")]
+        {
+            for depth in [10, 20, 40, 60] {
+                let raw = head.to_owned() + &nesting.repeat(depth);
+                assert_eq!(demangle(&raw), raw);
+            }
+        }
     }
 
     #[test]
