@@ -29,6 +29,8 @@ mod error;
 #[cfg(feature = "std")]
 mod general;
 #[cfg(feature = "std")]
+mod inferred;
+#[cfg(feature = "std")]
 pub mod limits;
 #[cfg(feature = "std")]
 mod table;
@@ -38,5 +40,6 @@ pub use {
     cfi::Cfi,
     error::Error,
     general::{AllRegisters, Code, End, walk},
+    inferred::functions,
     table::{Row, Shard, Table},
 };

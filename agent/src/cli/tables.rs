@@ -11,6 +11,11 @@ use anyhow::{Context, ensure};
 use cairn_unwind_tables::{Cfi, Table, elf::Elf};
 use serde::Serialize;
 
+use crate::{
+    process::Root,
+    symbols::{DebugSearch, read_cfi},
+};
+
 /// Show the unwind table that cairn builds for an ELF file.
 #[derive(clap::Args)]
 pub struct Args {
@@ -76,7 +81,10 @@ fn build(args: &Args) -> anyhow::Result<(Cfi, Table)> {
         file.loaded_segments().any(|segment| segment.executable && segment.file_size > 0),
         "it has no executable segment. Give a linked program or a shared library"
     );
-    let cfi = Cfi::read(&file, None)?;
+    let (path, root) = (fs::canonicalize(&args.file)?, Root::own()?);
+    let search =
+        DebugSearch { path: &path, roots: &[&|path| root.open_file(path)], debuginfod: None };
+    let cfi = read_cfi(&file, &search)?;
     let table = Table::build(&file, &cfi)?;
     Ok((cfi, table))
 }

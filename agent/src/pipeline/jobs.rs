@@ -24,7 +24,7 @@ use crate::{
     process::{Contents, Files, MappedFile, Root, Roots, Snapshot, reason_for},
     profile::{Frame, Reason},
     sampler::Tables,
-    symbols::{DebugSearch, KernelSymbols},
+    symbols::{DebugSearch, Debuginfod, KernelSymbols, read_cfi},
 };
 
 /// How many of a process's files are opened along with the first that is wanted, while it lives.
@@ -69,16 +69,21 @@ pub(super) struct Jobs {
     pub files: Arc<Files>,
     workers: Workers,
     reports: Sender<Report>,
-    roots: Arc<Roots>,
+    library: Arc<Library>,
     /// The most memory that naming one file may take.
     names_limit: usize,
 }
 
 impl Jobs {
-    pub fn new(reports: Sender<Report>, names_limit: usize) -> io::Result<Self> {
+    pub fn new(
+        reports: Sender<Report>,
+        debuginfod: Option<Arc<Debuginfod>>,
+        names_limit: usize,
+    ) -> io::Result<Self> {
         let (scheduler, workers) = (Scheduler::new(), Workers::new());
-        let (files, roots) = (Arc::default(), Arc::new(Roots::new()?));
-        Ok(Self { scheduler, files, workers, reports, roots, names_limit })
+        let (files, library) =
+            (Arc::default(), Arc::new(Library { roots: Roots::new()?, debuginfod }));
+        Ok(Self { scheduler, files, workers, reports, library, names_limit })
     }
 
     /// Reads the mappings of `pids`, one after another. Those that are sampled do not wait for it.
@@ -95,26 +100,27 @@ impl Jobs {
     /// Queues the job for `need`, and leaves in `waiters` the wants that it will answer.
     pub fn submit(&mut self, need: Need, waiters: &mut Waiters, names: &mut Names) {
         let pid = waiters.space.pid;
+        let (root, library) = (waiters.space.root.borrow().clone(), self.library.clone());
         let work: Box<dyn FnOnce() -> Found + Send> = match merge(&mut waiters.wants) {
             Some(Want::Mappings) | None => Box::new(move || Found::Mappings(Snapshot::read(pid))),
             Some(Want::File(_)) => Box::new(self.open_files(need, waiters)),
-            Some(Want::Table(file, _)) => reading(file, |file| {
-                let table =
-                    Cfi::read(&file.elf, None).and_then(|cfi| Table::build(&file.elf, &cfi));
+            Some(Want::Table(file, _)) => reading(file, move |file| {
+                let table = library
+                    .cfi(file, root.as_deref())
+                    .and_then(|cfi| Table::build(&file.elf, &cfi));
                 Found::Table(logged(file, table).map(|table| {
                     let fingerprint = Tables::fingerprint(&table);
                     (table, fingerprint)
                 }))
             }),
-            Some(Want::Cfi(file)) => {
-                reading(file, |file| Found::Cfi(logged(file, Cfi::read(&file.elf, None))))
-            }
+            Some(Want::Cfi(file)) => reading(file, move |file| {
+                Found::Cfi(logged(file, library.cfi(file, root.as_deref())))
+            }),
             Some(Want::Names(file, addresses)) => {
                 let (mut namer, addresses) = (Box::new(names.lend(file)), addresses.clone());
-                let (root, roots) = (waiters.space.root.borrow().clone(), self.roots.clone());
                 let limit = self.names_limit;
                 reading(file, move |file| {
-                    let named = with_search(file, root.as_deref(), roots.own(), |search| {
+                    let named = library.search(file, root.as_deref(), |search| {
                         namer.name(file, search, limit, &addresses)
                     });
                     Found::Names(namer, named)
@@ -174,13 +180,13 @@ impl Jobs {
         });
         let regions: Vec<_> = regions.collect();
 
-        let (pid, files, roots) = (space.pid, self.files.clone(), self.roots.clone());
+        let (pid, files, library) = (space.pid, self.files.clone(), self.library.clone());
         let root_id =
             waiters.samples.first().map_or(bytemuck::Zeroable::zeroed(), |s| s.raw.record.root);
         // A process that has changed its root since may have mapped the file under the old one.
         let earlier_root = space.root.borrow().clone();
         move || {
-            let root = roots.get(root_id, pid).or(earlier_root);
+            let root = library.roots.get(root_id, pid).or(earlier_root);
             let opened = regions
                 .iter()
                 .map(|(region, seen)| files.open(pid, root.as_deref(), region, *seen));
@@ -234,17 +240,35 @@ fn logged<T>(file: &MappedFile, result: Result<T, Error>) -> Result<T, Reason> {
     })
 }
 
-fn with_search<T>(
-    file: &MappedFile,
-    root: Option<&Root>,
-    own: &Root,
-    run: impl FnOnce(&DebugSearch) -> T,
-) -> T {
-    let in_own = |path: &Path| own.open_file(path);
-    match root.filter(|root| root.id() != own.id()) {
-        Some(root) => {
-            run(&DebugSearch { path: &file.path, roots: &[&|path| root.open_file(path), &in_own] })
+/// Where debug files are looked for, besides a process's own root.
+pub(super) struct Library {
+    pub roots: Roots,
+    pub debuginfod: Option<Arc<Debuginfod>>,
+}
+
+impl Library {
+    fn search<T>(
+        &self,
+        file: &MappedFile,
+        root: Option<&Root>,
+        run: impl FnOnce(&DebugSearch) -> T,
+    ) -> T {
+        let own = self.roots.own();
+        let in_own = |path: &Path| own.open_file(path);
+        let search = DebugSearch {
+            path: &file.path,
+            roots: &[&in_own],
+            debuginfod: self.debuginfod.as_deref(),
+        };
+        match root.filter(|root| root.id() != own.id()) {
+            Some(root) => {
+                run(&DebugSearch { roots: &[&|path| root.open_file(path), &in_own], ..search })
+            }
+            None => run(&search),
         }
-        None => run(&DebugSearch { path: &file.path, roots: &[&in_own] }),
+    }
+
+    fn cfi(&self, file: &MappedFile, root: Option<&Root>) -> Result<Cfi, Error> {
+        self.search(file, root, |search| read_cfi(&file.elf, search))
     }
 }

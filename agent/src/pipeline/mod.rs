@@ -77,6 +77,7 @@ impl Pipeline {
         let parts = resolver::Parts {
             processes: programs.take_map("PROCESSES")?,
             labels: settings.labels.clone(),
+            debuginfod: settings.debuginfod.clone(),
             follows_all: scope.follows_all(),
             monitor: monitor.clone(),
             waker: waker.clone(),

@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use cairn_unwind_tables::{Cfi, FileAddress, Pc};
+use cairn_unwind_tables::{FileAddress, Pc, functions};
 use foldhash::HashMap;
 
 use super::{
@@ -18,7 +18,7 @@ use crate::{
     clock::Time,
     process::{FileKey, MappedFile},
     profile::{Frame, FrameKind, Module, Stack},
-    symbols::{DebugSearch, KernelSymbols, Symbols},
+    symbols::{DebugSearch, KernelSymbols, Symbols, read_cfi},
 };
 
 /// How long the names of a file that is not sampled stay.
@@ -31,7 +31,7 @@ static JIT: LazyLock<Arc<Frame>> = LazyLock::new(|| Arc::new(Frame::new("[jit]",
 /// What a worker needs to name addresses of one file. It is lent to one job at a time.
 pub(super) struct Namer {
     symbols: Symbols,
-    /// The functions that the CFI knows, read when an address first has no symbol.
+    /// The extents of functions, found when an address first has no symbol.
     functions: Option<Box<[Range<u32>]>>,
 }
 
@@ -47,15 +47,15 @@ impl Namer {
         let mut named = self.symbols.name(&file.elf, search, memory_limit, addresses);
         let base = file.elf.base().0;
         for (frames, address) in named.iter_mut().zip(addresses).filter(|(f, _)| f.is_empty()) {
-            let functions = self.functions.get_or_insert_with(|| {
+            let ranges = self.functions.get_or_insert_with(|| {
                 let from_base = |address: FileAddress| (address.0 - base) as u32;
-                let cfi = Cfi::read(&file.elf, None);
-                let functions = cfi.iter().flat_map(Cfi::functions);
-                functions.map(|range| from_base(range.start)..from_base(range.end)).collect()
+                let cfi = read_cfi(&file.elf, search);
+                let ranges = cfi.iter().flat_map(|cfi| functions(&file.elf, cfi));
+                ranges.map(|range| from_base(range.start)..from_base(range.end)).collect()
             });
             let offset = address.0.wrapping_sub(base);
-            let next = functions.partition_point(|function| u64::from(function.end) <= offset);
-            let start = functions.get(next).map_or(offset, |f| offset.min(f.start.into()));
+            let next = ranges.partition_point(|function| u64::from(function.end) <= offset);
+            let start = ranges.get(next).map_or(offset, |f| offset.min(f.start.into()));
             frames.push(unnamed(file.module.clone(), start));
         }
         named
@@ -212,8 +212,14 @@ impl Names {
         self.files.retain(|_, names| now.since(names.used.get()) < KEPT_FOR);
     }
 
-    /// Forgets the names in modules and BPF programs, which come and go.
-    pub fn expire_kernel(&mut self) {
+    /// Forgets the names in modules and BPF programs, which come and go, and those that newly
+    /// arrived debug data will improve.
+    pub fn expire(&mut self) {
+        for names in self.files.values_mut() {
+            if names.namer.as_ref().is_some_and(|namer| namer.symbols.is_outdated()) {
+                (names.frames, names.frame_bytes) = Default::default();
+            }
+        }
         if let Some(symbols) = &self.kernel_symbols {
             self.kernel_frames.retain(|address, _| symbols.is_permanent(*address));
         }

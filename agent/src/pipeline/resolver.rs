@@ -25,6 +25,7 @@ use crate::{
     process::{AddressSpace, Contents, Registry, Snapshot, is_alive},
     profile::{Labels, Reason, Sample},
     sampler::{Arenas, Batch, Sets, Supply, Tables, Waker},
+    symbols::Debuginfod,
 };
 
 /// How often ended processes and overdue samples are looked for.
@@ -39,6 +40,7 @@ pub(super) struct Parts {
     pub budget: Budget,
     pub period: Duration,
     pub labels: Labels,
+    pub debuginfod: Option<Arc<Debuginfod>>,
     pub follows_all: bool,
     /// The processes that pass the filter at the start.
     pub running: Vec<u32>,
@@ -83,7 +85,7 @@ impl Resolver {
         let mut registry = Registry::new(parts.follows_all);
         parts.running.iter().for_each(|pid| drop(registry.space_at(*pid, now)));
         let (reporter, reports) = crossbeam_channel::unbounded();
-        let jobs = Jobs::new(reporter, budget.names as usize / 2)?;
+        let jobs = Jobs::new(reporter, parts.debuginfod, budget.names as usize / 2)?;
         jobs.scan(parts.running)?;
         let arenas = Arenas::new(parts.supply);
         Ok(Self {
@@ -311,7 +313,7 @@ impl Resolver {
             self.registry.expire(until, is_alive);
         }
         self.sets.expire(now, is_alive);
-        self.names.expire_kernel();
+        self.names.expire();
         if now.since(self.swept) >= SWEEP_INTERVAL {
             self.swept = now;
             self.registry.sweep(now);

@@ -1,8 +1,8 @@
 //! What to sample, and how often.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::Arc};
 
-use crate::profile::Labels;
+use crate::{profile::Labels, symbols::Debuginfod};
 
 /// Which processes to sample: those that match any field, or the whole host if all are empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -24,7 +24,7 @@ impl Filter {
 }
 
 /// How a pipeline runs.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Settings {
     /// Samples per second on each CPU.
     pub frequency: u32,
@@ -34,11 +34,19 @@ pub struct Settings {
     pub labels: Labels,
     /// Whether to turn on the kernel's run-time statistics for BPF, if the privilege is there.
     pub bpf_statistics: bool,
+    /// Where to ask for debug files that the host lacks.
+    pub debuginfod: Option<Arc<Debuginfod>>,
 }
 
 impl Settings {
     /// Samples what `filter` lets through at `frequency`, with every other setting at its default.
     pub fn new(frequency: u32, filter: Filter) -> Self {
-        Self { frequency, filter, labels: Labels::default(), bpf_statistics: false }
+        Self {
+            frequency,
+            filter,
+            labels: Labels::default(),
+            bpf_statistics: false,
+            debuginfod: None,
+        }
     }
 }

@@ -85,6 +85,11 @@ pub struct Root {
 }
 
 impl Root {
+    /// The root of this process.
+    pub fn own() -> io::Result<Self> {
+        Self::open(Path::new("/"))
+    }
+
     fn open(path: &Path) -> io::Result<Self> {
         let directory = open(path, LOCATE | OFlags::DIRECTORY, Mode::empty())?;
         let status = status(&directory)?;
@@ -116,7 +121,7 @@ pub struct Roots {
 impl Roots {
     /// Holds only the daemon's own root.
     pub fn new() -> io::Result<Self> {
-        Ok(Self { own: Arc::new(Root::open(Path::new("/"))?), others: Mutex::default() })
+        Ok(Self { own: Arc::new(Root::own()?), others: Mutex::default() })
     }
 
     /// The daemon's own root.

@@ -17,5 +17,5 @@ pub use self::{
     debuginfod::{Debuginfod, DebuginfodLimits},
     file::Symbols,
     kernel::KernelSymbols,
-    search::{DebugSearch, Opener, find_debug_file},
+    search::{DebugSearch, Opener, find_debug_file, read_cfi},
 };

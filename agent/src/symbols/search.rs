@@ -7,7 +7,7 @@ use std::{
     time::SystemTime,
 };
 
-use cairn_unwind_tables::elf::Elf;
+use cairn_unwind_tables::{Cfi, Error, elf::Elf};
 
 use super::{Debuginfod, debuginfod::Arrival, dwarf::Dwarf, link};
 
@@ -31,6 +31,15 @@ pub struct DebugSearch<'a> {
 /// The separate debug file of `file`, by build ID, by debuglink, or among finished downloads.
 pub fn find_debug_file(file: &Elf, search: &DebugSearch<'_>) -> Option<Elf> {
     search.debug_file(file).found.map(|(_, debug_file)| debug_file)
+}
+
+/// The CFI of `file`, with the `.debug_frame` of its debug file if it has none of its own.
+/// A debug file that is of no use costs only what it would have added.
+pub fn read_cfi(file: &Elf, search: &DebugSearch<'_>) -> Result<Cfi, Error> {
+    let lacks_its_own = file.section(".debug_frame").is_none();
+    let debug_file = lacks_its_own.then(|| find_debug_file(file, search)).flatten();
+    let with_both = debug_file.and_then(|debug_file| Cfi::read(file, Some(&debug_file)).ok());
+    with_both.map_or_else(|| Cfi::read(file, None), Ok)
 }
 
 /// Enough to open a file that passed its checks again, without a descriptor that pins its mount.

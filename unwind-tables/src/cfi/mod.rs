@@ -41,6 +41,8 @@ pub struct Cfi {
     /// The executable addresses: sorted, and without overlaps.
     pub(crate) code: Vec<Range<u32>>,
     pub(crate) base: u64,
+    /// Whether it marks any frame as a signal's, as libc's does.
+    pub(crate) has_signal_frame: bool,
 }
 
 impl Cfi {
@@ -59,10 +61,11 @@ impl Cfi {
             sections.push(Section { bytes, address: None });
         }
 
-        let mut fdes = Vec::new();
+        let (mut fdes, mut has_signal_frame) = (Vec::new(), false);
         let extent = u64::from(code.last().map_or(0, |last| last.end));
         for (index, section) in sections.iter().enumerate() {
-            Reader::new(section).for_each_fde(|range, offset| {
+            let mut reader = Reader::new(section);
+            reader.for_each_fde(|range, offset| {
                 // Linkers leave the FDEs of discarded functions behind, at address zero.
                 let start = range.start.wrapping_sub(base);
                 if range.start != 0 && start < extent && !range.is_empty() {
@@ -77,8 +80,9 @@ impl Cfi {
                 }
                 Ok(())
             })?;
+            has_signal_frame |= reader.has_signal_frame;
         }
-        Ok(Self { sections, pieces: without_overlaps(fdes), code, base })
+        Ok(Self { sections, pieces: without_overlaps(fdes), code, base, has_signal_frame })
     }
 
     /// The range of each function that has an FDE, in order.
@@ -104,6 +108,12 @@ impl Cfi {
         let budget = (self.size() as u64 + 4096) * limits::INSTRUCTIONS_PER_BYTE;
         let readers = self.sections.iter().map(Reader::new).collect();
         RuleReader { cfi: self, readers, machine: Machine::new(budget) }
+    }
+
+    /// The rule that the CFI gives the code at `offset`, unless that takes long to find.
+    pub(crate) fn rule_at(&self, offset: u32) -> Option<Rule> {
+        let (state, section) = self.state_at(self.address(offset), &mut Machine::new(256))?;
+        Some(compact::rule(&state, section))
     }
 
     /// The row for `address`, and the section that its expressions are in.

@@ -27,6 +27,8 @@ pub(super) struct Reader<'a> {
     section: &'a Section,
     bases: BaseAddresses,
     cies: HashMap<usize, (CommonInformationEntry<Bytes<'a>>, Option<Preamble>)>,
+    /// Whether a CIE that has been passed has the `S` flag.
+    pub has_signal_frame: bool,
 }
 
 /// Evaluates `$body` with `$name` bound to gimli's type for the section.
@@ -47,7 +49,7 @@ macro_rules! with_section {
 impl<'a> Reader<'a> {
     pub fn new(section: &'a Section) -> Self {
         let bases = BaseAddresses::default().set_eh_frame(section.address.unwrap_or_default().0);
-        Self { section, bases, cies: HashMap::default() }
+        Self { section, bases, cies: HashMap::default(), has_signal_frame: false }
     }
 
     /// Calls `found` with the code and the offset of each FDE. A damaged FDE is left out, and a
@@ -68,6 +70,7 @@ impl<'a> Reader<'a> {
                             let what = "the number of CIEs";
                             return Err(Error::TooLarge { what, limit: limits::CIES });
                         }
+                        self.has_signal_frame |= cie.is_signal_trampoline();
                         self.cies.insert(cie.offset(), (cie, None));
                     }
                     CieOrFde::Fde(partial) => {

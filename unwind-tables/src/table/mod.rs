@@ -1,14 +1,14 @@
 //! A file's rules, by address, cut into shards.
 
-mod gaps;
 mod writer;
 
 use std::ops::Range;
 
-use self::{gaps::Gaps, writer::Writer};
+use self::writer::Writer;
 use crate::{
     Cfi, Error, FileAddress, Rule,
     elf::Elf,
+    inferred::Inferred,
     shard::{self, BLOCK_BYTES, COUNT_BITS, Words},
 };
 
@@ -42,7 +42,7 @@ pub struct Table {
 impl Table {
     /// Builds the table of `file`, whose CFI is `cfi`.
     pub fn build(file: &Elf, cfi: &Cfi) -> Result<Self, Error> {
-        let gaps = Gaps::describe(file, cfi)?;
+        let inferred = Inferred::new(file, cfi)?;
         let mut rules = cfi.rule_reader();
         let mut writer = Writer::default();
         for code in &cfi.code {
@@ -52,12 +52,17 @@ impl Table {
             let mut done = code.start;
             for mut piece in cfi.pieces[first..].iter().copied().take_while(|p| p.start < code.end)
             {
-                (piece.start, piece.end) = (piece.start.max(code.start), piece.end.min(code.end));
-                gaps.read(done..piece.start, &mut row);
+                let trusted = inferred.trusted(piece);
+                (piece.start, piece.end) =
+                    (trusted.start.max(code.start), trusted.end.min(code.end));
+                if piece.start >= piece.end {
+                    continue;
+                }
+                inferred.read(done..piece.start, &mut row);
                 rules.read(piece, &mut row)?;
                 done = piece.end;
             }
-            gaps.read(done..code.end, &mut row);
+            inferred.read(done..code.end, &mut row);
             writer.end(cfi.address(code.end));
         }
         writer.finish()

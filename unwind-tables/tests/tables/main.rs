@@ -1,5 +1,6 @@
 //! Tables, against readelf and against a linear search.
 
+mod inference;
 mod lookup;
 mod readelf;
 

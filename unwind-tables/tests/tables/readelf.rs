@@ -44,7 +44,6 @@ fn agrees(rule: Rule, row: &Columns) -> bool {
         }
         Kind::Signal => [cfa, rbp, ra] == ["exp"; 3],
         Kind::Root => ra == "u",
-        // glibc gives its coroutine trampoline the CFI of a function that was called.
         Kind::CoroutineRoot => true,
         Kind::Complex => {
             let saved = rbp.strip_prefix('c').and_then(offset);
@@ -127,6 +126,10 @@ pub fn compare(path: &Path) -> Result<u64, String> {
     };
     let mut checked = 0;
     for (index, (code, rows)) in fdes.iter().enumerate() {
+        // glibc gives its coroutine trampoline the CFI of a function that was called.
+        if table.rule_at(FileAddress(code.start - 1)) == Some(Rule::of(Kind::CoroutineRoot)) {
+            continue;
+        }
         let ends = rows.iter().skip(1).map(|(start, _)| *start).chain([code.end]);
         for ((start, row), end) in rows.iter().zip(ends.map(|end| end.min(code.end))) {
             for address in [*start, end - 1].into_iter().filter(|a| *start < end && is_code(*a)) {

@@ -1,0 +1,417 @@
+//! Follows the branches of each function in the gaps, keeping track of its frame.
+//!
+//! Each exploration starts from a supposed frame, and is undone unless it *comes out even*: every
+//! path that returns, or joins known code, does so with the stack as it must be.
+
+use std::{collections::BTreeMap, collections::VecDeque, ops::Range};
+
+use foldhash::{HashMap, HashSet};
+use iced_x86::{Code, FlowControl, Instruction, InstructionInfoFactory, Mnemonic};
+
+use super::{
+    frame::{Frame, Saved},
+    gaps::Gaps,
+    landmarks::Landmarks,
+};
+use crate::{Cfi, Kind, Rule, limits};
+
+/// The claim on a byte that no exploration has reached, and on one inside an instruction. Any
+/// other is the index of the frame at the instruction that begins there.
+const UNCLAIMED: u16 = u16::MAX;
+const INSIDE: u16 = u16::MAX - 1;
+
+pub(super) struct Explored {
+    pub rows: Vec<(u32, Rule)>,
+    pub functions: Vec<Range<u32>>,
+}
+
+/// What an exploration has to show to be kept.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Evidence {
+    /// It met no contradiction.
+    Consistent,
+    /// It makes a call with the stack aligned as the ABI demands.
+    Aligned,
+    /// It returns, or joins known code.
+    Even,
+}
+
+/// A call on the path being followed, which may be one that never returns.
+#[derive(Clone, Copy)]
+struct Call {
+    resumes_at: u32,
+    depth: Option<i32>,
+    /// The index of the call before it on the path.
+    previous: Option<usize>,
+}
+
+/// An instruction to visit, its frame, and the index of the last call on the way to it.
+type Path = (u32, Frame, Option<usize>);
+
+/// A contradiction. If a call that never returns would explain it, this is where that resumed.
+struct Contradiction(Option<u32>);
+
+pub(super) struct Explorer<'a> {
+    cfi: &'a Cfi,
+    gaps: &'a Gaps,
+    landmarks: &'a Landmarks,
+    info: InstructionInfoFactory,
+    claims: Vec<u16>,
+    frames: Vec<Frame>,
+    frame_indices: HashMap<Frame, u16>,
+    /// The addresses after calls that never return.
+    dead_ends: HashSet<u32>,
+    /// The frame at each jump through a register, whose targets are not known.
+    switches: BTreeMap<u32, Frame>,
+    starts: Vec<u32>,
+    steps_left: u64,
+
+    // Of the exploration in progress:
+    /// The earlier claims, by position.
+    undo: HashMap<usize, (u16, usize)>,
+    calls: Vec<Call>,
+    new_switches: Vec<(u32, Frame)>,
+    evidence: Evidence,
+}
+
+impl<'a> Explorer<'a> {
+    pub fn new(cfi: &'a Cfi, gaps: &'a Gaps, landmarks: &'a Landmarks) -> Self {
+        Self {
+            cfi,
+            gaps,
+            landmarks,
+            info: InstructionInfoFactory::new(),
+            claims: vec![UNCLAIMED; gaps.size()],
+            frames: Vec::new(),
+            frame_indices: HashMap::default(),
+            dead_ends: HashSet::default(),
+            switches: BTreeMap::new(),
+            starts: Vec::new(),
+            steps_left: (gaps.size() as u64 + 1024) * limits::INFERENCE_STEPS_PER_BYTE,
+            undo: HashMap::default(),
+            calls: Vec::new(),
+            new_switches: Vec::new(),
+            evidence: Evidence::Consistent,
+        }
+    }
+
+    /// Explores from the surest starts first, and then from whatever none of them has reached.
+    pub fn run(mut self) -> Explored {
+        if let Some(entry) = self.landmarks.entry {
+            self.try_function(entry, Frame::ROOT, Evidence::Consistent);
+        }
+        for &start in &self.landmarks.called {
+            self.try_function(start, Frame::ENTERED, Evidence::Consistent);
+        }
+        for &start in &self.landmarks.named {
+            self.try_function(start, Frame::ENTERED, Evidence::Aligned);
+        }
+        for (gap, _) in self.gaps.ranges() {
+            self.sweep(gap);
+        }
+        self.finish()
+    }
+
+    fn sweep(&mut self, gap: &Range<u32>) {
+        // An FDE can end in the middle of its function.
+        let before = gap.start.checked_sub(1).and_then(|last| self.cfi.rule_at(last));
+        let mut carried_over = before.and_then(Frame::of);
+        let mut may_begin = true;
+        let mut address = gap.start;
+        while let Some(instruction) = self.gaps.decode(address).next().filter(|_| address < gap.end)
+        {
+            if self.claim(address) == Some(UNCLAIMED) && may_begin && !is_padding(&instruction) {
+                let switch =
+                    self.switches.range(gap.start..address).next_back().map(|(_, frame)| *frame);
+                let mut others = [switch, carried_over].into_iter().flatten();
+                may_begin = self.try_function(address, Frame::ENTERED, Evidence::Even)
+                    || others.any(|frame| self.try_from(address, frame, Evidence::Even));
+            }
+            carried_over = None;
+            may_begin |= !falls_through(&instruction) || self.claim(address) != Some(UNCLAIMED);
+            // Data in the code can put this pass out of step with the instructions.
+            let next = instruction.next_ip32();
+            address = (address + 1..next)
+                .find(|at| self.claim(*at).is_some_and(|c| c < INSIDE))
+                .unwrap_or(next);
+        }
+    }
+
+    fn try_function(&mut self, start: u32, frame: Frame, needed: Evidence) -> bool {
+        let is_function = self.try_from(start, frame, needed);
+        self.starts.extend(is_function.then_some(start));
+        is_function
+    }
+
+    fn try_from(&mut self, start: u32, frame: Frame, needed: Evidence) -> bool {
+        let mut blamed = Vec::new();
+        loop {
+            self.calls.clear();
+            self.new_switches.clear();
+            self.evidence = Evidence::Consistent;
+            let result = self.explore(start, frame);
+            let undo = std::mem::take(&mut self.undo);
+            if result.is_ok() && self.evidence >= needed {
+                self.switches.extend(self.new_switches.drain(..));
+                return true;
+            }
+            for (position, (claim, length)) in
+                undo.into_iter().filter(|(_, (_, length))| *length > 0)
+            {
+                let inside = if claim == UNCLAIMED { UNCLAIMED } else { INSIDE };
+                self.claims[position..position + length].fill(inside);
+                self.claims[position] = claim;
+            }
+            match result {
+                Err(Contradiction(Some(address))) if self.dead_ends.insert(address) => {
+                    blamed.push(address)
+                }
+                _ => {
+                    blamed.iter().for_each(|address| _ = self.dead_ends.remove(address));
+                    return false;
+                }
+            }
+        }
+    }
+
+    /// Paths past a call come last, so that code which a branch reaches too gets the branch's frame.
+    fn explore(&mut self, start: u32, frame: Frame) -> Result<(), Contradiction> {
+        let mut paths: VecDeque<Path> = [(start, frame, None)].into();
+        while let Some((address, frame, last_call)) = paths.pop_front() {
+            self.steps_left = self.steps_left.checked_sub(1).ok_or(Contradiction(None))?;
+            let Some((instruction, frame)) = self.enter((address, frame, last_call))? else {
+                continue;
+            };
+            let (next, after) =
+                (instruction.next_ip32(), frame.after(&instruction, &mut self.info));
+            let target =
+                u32::try_from(instruction.near_branch_target()).map_err(|_| Contradiction(None));
+            match instruction.flow_control() {
+                FlowControl::Return => self.leave(frame, 8, last_call)?,
+                FlowControl::UnconditionalBranch => paths.push_front((target?, after, last_call)),
+                FlowControl::ConditionalBranch => {
+                    paths.push_front((target?, after, last_call));
+                    paths.push_front((next, after, last_call));
+                }
+                // A jump through the GOT is a tail call.
+                FlowControl::IndirectBranch
+                    if instruction.is_ip_rel_memory_operand() && !frame.is_root =>
+                {
+                    self.leave(
+                        frame,
+                        if self.follows_push_from_got(address) { 24 } else { 8 },
+                        last_call,
+                    )?;
+                }
+                FlowControl::IndirectBranch => {
+                    self.new_switches.extend((!frame.is_root).then_some((address, frame)))
+                }
+                FlowControl::Call | FlowControl::IndirectCall
+                    if instruction.mnemonic() == Mnemonic::Call =>
+                {
+                    if frame.rsp.is_some_and(|depth| depth % 16 == 0) {
+                        self.evidence = self.evidence.max(Evidence::Aligned);
+                    } else if frame.rsp.is_some() {
+                        // A function that aligns the stack for one call does so for all.
+                        let blamed =
+                            self.blame(last_call, |call| call.depth.is_some_and(|d| d % 16 == 0));
+                        if blamed.0.is_some() {
+                            return Err(blamed);
+                        }
+                    }
+                    if self.may_resume_at(next) {
+                        self.calls.push(Call {
+                            resumes_at: next,
+                            depth: frame.rsp,
+                            previous: last_call,
+                        });
+                        paths.push_back((next, after, Some(self.calls.len() - 1)));
+                    }
+                }
+                _ if falls_through(&instruction) && !self.begins_function(next) => {
+                    paths.push_front((next, after, last_call));
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Claims the instruction at the end of a path. Returns it, with the frame that holds on every
+    /// path to it, if there is anything new to follow from there.
+    fn enter(
+        &mut self,
+        (address, frame, last_call): Path,
+    ) -> Result<Option<(Instruction, Frame)>, Contradiction> {
+        let Some((position, _)) = self.gaps.at(address) else {
+            if let Some(known) =
+                self.cfi.rule_at(address).and_then(Frame::of).filter(|_| !frame.is_root)
+            {
+                self.join(address, frame, known, last_call, true)?;
+            }
+            return Ok(None);
+        };
+        let instruction = self.gaps.decode(address).next().filter(|it| !it.is_invalid());
+        let instruction = instruction.ok_or_else(|| self.blame(last_call, |_| true))?;
+        let bytes = position..position + instruction.len();
+        let frame = match self.claims[position] {
+            UNCLAIMED if self.claims[bytes.clone()].iter().all(|claim| *claim == UNCLAIMED) => {
+                frame
+            }
+            UNCLAIMED | INSIDE => return Err(self.blame(last_call, |_| true)),
+            index => {
+                let known = self.frames[usize::from(index)];
+                let met = self.join(
+                    address,
+                    frame,
+                    known,
+                    last_call,
+                    !self.undo.contains_key(&position),
+                )?;
+                if met == known {
+                    return Ok(None);
+                }
+                met
+            }
+        };
+        // `xor ebp, ebp` marks its own instruction too: a new thread begins with it.
+        let frame = Some(frame.after(&instruction, &mut self.info))
+            .filter(|after| after.is_root)
+            .unwrap_or(frame);
+        let index = self.index_of(frame).ok_or(Contradiction(None))?;
+        self.undo.entry(position).or_insert((self.claims[position], bytes.len()));
+        self.claims[bytes].fill(INSIDE);
+        self.claims[position] = index;
+        Ok(Some((instruction, frame)))
+    }
+
+    fn join(
+        &mut self,
+        address: u32,
+        frame: Frame,
+        known: Frame,
+        last_call: Option<usize>,
+        is_settled: bool,
+    ) -> Result<Frame, Contradiction> {
+        let Some(met) = known.meet(frame) else {
+            // Either this path or the earlier one has run past a call that never returns.
+            let earlier =
+                self.calls.iter().rfind(|call| self.skip_padding(call.resumes_at) == address);
+            return Err(match earlier.filter(|call| call.resumes_at <= address) {
+                Some(call) => Contradiction(Some(call.resumes_at)),
+                None => self.blame_excess(last_call, frame.rsp.zip(known.rsp)),
+            });
+        };
+        if is_settled && met.rsp.or(met.rbp).is_some() {
+            self.evidence = Evidence::Even;
+        }
+        Ok(met)
+    }
+
+    /// A path leaves its function, which must then have `depth` bytes on the stack.
+    fn leave(
+        &mut self,
+        frame: Frame,
+        depth: i32,
+        last_call: Option<usize>,
+    ) -> Result<(), Contradiction> {
+        match frame.rsp {
+            _ if frame.is_root => Err(self.blame(last_call, |call| call.previous.is_none())),
+            Some(actual) if actual != depth => {
+                Err(self.blame_excess(last_call, Some((actual, depth))))
+            }
+            Some(_) if frame.saved != Saved::Lost => {
+                self.evidence = Evidence::Even;
+                Ok(())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// A path that runs from a call into the next function is too deep by the caller's frame.
+    fn blame_excess(&self, last_call: Option<usize>, depths: Option<(i32, i32)>) -> Contradiction {
+        let depth = depths.and_then(|(actual, right)| actual.checked_sub(right)?.checked_add(8));
+        self.blame(last_call, |call| call.depth == depth)
+    }
+
+    fn blame(&self, last_call: Option<usize>, fits: impl Fn(&Call) -> bool) -> Contradiction {
+        let path = std::iter::successors(last_call, |index| self.calls[*index].previous);
+        Contradiction(
+            path.map(|index| &self.calls[index])
+                .find(|call| fits(call))
+                .map(|call| call.resumes_at),
+        )
+    }
+
+    fn may_resume_at(&self, address: u32) -> bool {
+        let first = self.skip_padding(address);
+        !self.dead_ends.contains(&address)
+            && self.gaps.at(first).is_some()
+            && !self.landmarks.is_named(first)
+    }
+
+    /// Assembly runs on into the next function after a system call that never returns.
+    fn begins_function(&self, address: u32) -> bool {
+        self.gaps.at(address).is_none() || self.landmarks.called.binary_search(&address).is_ok()
+    }
+
+    fn skip_padding(&self, address: u32) -> u32 {
+        let padding = self.gaps.decode(address).take(16).take_while(is_padding);
+        padding.last().map_or(address, |last| last.next_ip32())
+    }
+
+    /// The first entry of a PLT pushes a second word for the resolver, which pops both.
+    fn follows_push_from_got(&self, address: u32) -> bool {
+        let push = address.checked_sub(6).and_then(|start| self.gaps.decode(start).next());
+        push.is_some_and(|push| push.code() == Code::Push_rm64 && push.is_ip_rel_memory_operand())
+    }
+
+    fn claim(&self, address: u32) -> Option<u16> {
+        self.gaps.at(address).map(|(position, _)| self.claims[position])
+    }
+
+    fn index_of(&mut self, frame: Frame) -> Option<u16> {
+        if let Some(index) = self.frame_indices.get(&frame) {
+            return Some(*index);
+        }
+        let index = u16::try_from(self.frames.len()).ok().filter(|index| *index < INSIDE)?;
+        self.frames.push(frame);
+        self.frame_indices.insert(frame, index);
+        Some(index)
+    }
+
+    fn finish(mut self) -> Explored {
+        const NO_CFI: Rule = Rule::of(Kind::NoCfi);
+        let mut rows: Vec<(u32, Rule)> = Vec::new();
+        for (gap, first) in self.gaps.ranges() {
+            rows.pop_if(|(start, _)| *start == gap.start);
+            let mut current = None;
+            for (address, claim) in gap.clone().zip(&self.claims[*first..]) {
+                let rule = match *claim {
+                    INSIDE => continue,
+                    UNCLAIMED => NO_CFI,
+                    index => self.frames[usize::from(index)].rule(),
+                };
+                rows.extend((current.replace(rule) != Some(rule)).then_some((address, rule)));
+            }
+            rows.push((gap.end, NO_CFI));
+        }
+        self.starts.sort_unstable();
+        self.starts.dedup();
+        let ends = self.starts.iter().skip(1).copied().chain([u32::MAX]);
+        let functions = self.starts.iter().zip(ends).filter_map(|(&start, next)| {
+            Some(start..next.min(start + self.gaps.at(start)?.1.len() as u32))
+        });
+        Explored { rows, functions: functions.collect() }
+    }
+}
+
+fn is_padding(instruction: &Instruction) -> bool {
+    matches!(instruction.mnemonic(), Mnemonic::Nop | Mnemonic::Int3)
+}
+
+fn falls_through(instruction: &Instruction) -> bool {
+    use FlowControl::{Exception, IndirectBranch, Return, UnconditionalBranch};
+    !matches!(instruction.flow_control(), Return | UnconditionalBranch | IndirectBranch | Exception)
+        && !matches!(instruction.mnemonic(), Mnemonic::Hlt | Mnemonic::Int3)
+}

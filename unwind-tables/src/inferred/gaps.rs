@@ -1,0 +1,102 @@
+//! The bytes of the code between FDEs.
+
+use std::ops::Range;
+
+use iced_x86::{Decoder, DecoderOptions, Instruction};
+use object::elf::SHF_EXECINSTR;
+
+use crate::{Cfi, Error, Kind, elf::Elf, limits};
+
+/// Functions are aligned to at most this, with padding.
+const MAX_ALIGNMENT: u32 = 64;
+
+/// Some ranges of a file's code, read into one buffer.
+pub(super) struct Gaps {
+    /// Sorted. Each has the position of its first byte in `bytes`.
+    ranges: Vec<(Range<u32>, usize)>,
+    bytes: Vec<u8>,
+}
+
+impl Gaps {
+    /// Reads the gaps that may hold code; if they are too much, the smallest of them.
+    pub fn read(file: &Elf, cfi: &Cfi) -> Result<Self, Error> {
+        let mut found = Vec::new();
+        for code in code_ranges(file, cfi) {
+            let first = cfi.pieces.partition_point(|piece| piece.end <= code.start);
+            let mut done = code.start;
+            for piece in cfi.pieces[first..].iter().take_while(|piece| piece.start < code.end) {
+                let gap = done..piece.start;
+                if !gap.is_empty() && (done == code.start || !is_padding(cfi, &gap)) {
+                    found.push(gap);
+                }
+                done = piece.end;
+            }
+            found.extend(Some(done..code.end).filter(|gap| !gap.is_empty()));
+        }
+        found.sort_by_key(Range::len);
+        let mut total = 0;
+        found.truncate(limits::INFERRED_RANGES);
+        found.retain(|gap| {
+            total += gap.len() as u64;
+            total <= limits::INFERRED_BYTES
+        });
+        found.sort_by_key(|gap| gap.start);
+
+        let mut gaps = Self { ranges: Vec::new(), bytes: Vec::new() };
+        for gap in found {
+            let located = file.locate(cfi.address(gap.start));
+            let Some((offset, available)) = located else { continue };
+            let bytes = file.read("code", offset, available.min(gap.len() as u64), u64::MAX)?;
+            gaps.ranges.push((gap.start..gap.start + bytes.len() as u32, gaps.bytes.len()));
+            gaps.bytes.extend(bytes);
+        }
+        Ok(gaps)
+    }
+
+    /// The number of bytes in all.
+    pub fn size(&self) -> usize {
+        self.bytes.len()
+    }
+
+    /// Each gap, with the position of its first byte.
+    pub fn ranges(&self) -> &[(Range<u32>, usize)] {
+        &self.ranges
+    }
+
+    /// The position of `address` among all bytes, and the bytes of its gap from there.
+    pub fn at(&self, address: u32) -> Option<(usize, &[u8])> {
+        let (range, first) =
+            self.ranges.get(self.ranges.partition_point(|(r, _)| r.end <= address))?;
+        let position = first + address.checked_sub(range.start)? as usize;
+        Some((position, &self.bytes[position..first + range.len()]))
+    }
+
+    /// The instructions from `address` to the end of its gap. Bad bytes give an invalid one.
+    pub fn decode(&self, address: u32) -> impl Iterator<Item = Instruction> + '_ {
+        let bytes = self.at(address).map_or(&[][..], |(_, bytes)| bytes);
+        Decoder::with_ip(64, bytes, address.into(), DecoderOptions::NONE).into_iter()
+    }
+}
+
+/// An executable segment can hold data too, which only the section headers tell apart.
+fn code_ranges(file: &Elf, cfi: &Cfi) -> Vec<Range<u32>> {
+    let sections = file.sections().iter().filter(|s| s.flags & u64::from(SHF_EXECINSTR) != 0);
+    let mut ranges: Vec<Range<u32>> = sections
+        .filter_map(|section| {
+            let start = u32::try_from(section.address.0.checked_sub(cfi.base)?).ok()?;
+            let segment = cfi.code.iter().find(|segment| segment.contains(&start))?;
+            Some(start..section.size.saturating_add(start.into()).min(segment.end.into()) as u32)
+        })
+        .collect();
+    ranges.sort_by_key(|range| range.start);
+    ranges.dedup_by(|later, earlier| later.start < earlier.end);
+    if ranges.is_empty() { cfi.code.clone() } else { ranges }
+}
+
+/// Reading the padding between all functions would read the whole file. The gap that glibc leaves
+/// in `clone` can look like padding, but a root follows it.
+fn is_padding(cfi: &Cfi, gap: &Range<u32>) -> bool {
+    let alignment = 1 << cfi.address(gap.end).0.trailing_zeros().min(MAX_ALIGNMENT.ilog2());
+    let is_before_root = || cfi.rule_at(gap.end).is_some_and(|rule| rule.kind() == Kind::Root);
+    gap.len() < alignment && !(cfi.has_signal_frame && is_before_root())
+}

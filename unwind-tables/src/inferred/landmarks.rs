@@ -1,0 +1,98 @@
+//! What one pass over the gaps, and the symbol table, say of where functions begin.
+
+use std::ops::Range;
+
+use iced_x86::{Code, Instruction, Mnemonic, OpKind, Register};
+use object::{LittleEndian as LE, elf};
+
+use super::gaps::Gaps;
+use crate::{Cfi, elf::Elf};
+
+/// Less code than this is the C runtime's stubs, which are not worth reading symbols for.
+const SYMBOLS_FROM_BYTES: usize = 2048;
+const MAX_SYMBOLS: u64 = 1 << 18;
+/// The most signal trampolines and system calls that are looked at.
+const MAX_SPECIAL: usize = 1024;
+const SYS_RT_SIGRETURN: u64 = 15;
+
+/// Addresses in the gaps. Each list is sorted.
+#[derive(Default)]
+pub(super) struct Landmarks {
+    pub entry: Option<u32>,
+    /// Functions that are called.
+    pub called: Vec<u32>,
+    /// Those, and whatever has a symbol or has its address taken. Most of it is functions.
+    pub named: Vec<u32>,
+    /// Each begins a byte early, where a return address is looked up.
+    pub signal_trampolines: Vec<Range<u32>>,
+    pub system_calls: Vec<u32>,
+}
+
+impl Landmarks {
+    pub fn find(file: &Elf, cfi: &Cfi, gaps: &Gaps) -> Self {
+        let in_gap = |offset: u64| u32::try_from(offset).ok().filter(|at| gaps.at(*at).is_some());
+        let absolute = |address: u64| in_gap(address.wrapping_sub(cfi.base));
+        let mut found = Self {
+            entry: absolute(file.entry().0).filter(|_| file.entry().0 != 0),
+            ..Self::default()
+        };
+        // Only a fixed-position executable has addresses as constants.
+        let is_fixed = file.base().0 != 0;
+        for (gap, _) in gaps.ranges() {
+            let mut previous = Instruction::default();
+            for instruction in gaps.decode(gap.start) {
+                match instruction.code() {
+                    Code::Call_rel32_64 if instruction.near_branch64() != instruction.next_ip() => {
+                        found.called.extend(in_gap(instruction.near_branch64()));
+                    }
+                    Code::Lea_r64_m if instruction.is_ip_rel_memory_operand() => {
+                        found.named.extend(in_gap(instruction.ip_rel_memory_address()));
+                    }
+                    Code::Mov_r32_imm32 | Code::Mov_rm64_imm32 if is_fixed => {
+                        found.named.extend(absolute(instruction.immediate(1)));
+                    }
+                    Code::Syscall if loads_sigreturn(&previous) => {
+                        let start = previous.ip32().saturating_sub(1).max(gap.start);
+                        found.signal_trampolines.push(start..instruction.next_ip32());
+                    }
+                    Code::Syscall => found.system_calls.push(instruction.ip32()),
+                    _ => {}
+                }
+                previous = instruction;
+            }
+        }
+        if gaps.size() >= SYMBOLS_FROM_BYTES {
+            found.named.extend(function_symbols(file).filter_map(absolute));
+        }
+        found.named.extend(found.called.iter().chain(&found.entry));
+        for list in [&mut found.called, &mut found.named] {
+            list.sort_unstable();
+            list.dedup();
+        }
+        found.signal_trampolines.truncate(MAX_SPECIAL);
+        found.system_calls.truncate(MAX_SPECIAL);
+        found
+    }
+
+    pub fn is_named(&self, address: u32) -> bool {
+        self.named.binary_search(&address).is_ok()
+    }
+}
+
+fn loads_sigreturn(instruction: &Instruction) -> bool {
+    instruction.mnemonic() == Mnemonic::Mov
+        && instruction.op0_kind() == OpKind::Register
+        && matches!(instruction.op0_register(), Register::RAX | Register::EAX)
+        && instruction.try_immediate(1).is_ok_and(|number| number == SYS_RT_SIGRETURN)
+}
+
+fn function_symbols(file: &Elf) -> impl Iterator<Item = u64> {
+    let table = file.section(".symtab").or(file.section(".dynsym"));
+    let symbols = table.and_then(|table| {
+        let count = table.size / size_of::<elf::Sym64<LE>>() as u64;
+        file.read_array::<elf::Sym64<LE>>("symbols", table.offset, count, MAX_SYMBOLS).ok()
+    });
+    let functions =
+        symbols.into_iter().flatten().filter(|symbol| symbol.st_type() == elf::STT_FUNC);
+    functions.map(|symbol| symbol.st_value.get(LE))
+}

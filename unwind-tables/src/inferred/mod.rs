@@ -1,0 +1,94 @@
+//! Rules for code that no FDE describes, worked out from its instructions.
+//!
+//! musl, the PLTs of lld and mold, the C runtime's start-up stubs and the loader's entry point have
+//! neither CFI nor a frame pointer. But their instructions say how they move the stack. Code gets a
+//! rule only where following it from an entry comes out even; the rest is [`Kind::NoCfi`].
+
+mod explore;
+mod frame;
+mod gaps;
+mod landmarks;
+mod trampolines;
+
+use std::ops::Range;
+
+use self::{explore::Explorer, gaps::Gaps, landmarks::Landmarks};
+use crate::{Cfi, Error, FileAddress, Kind, Rule, cfi::Piece, elf::Elf};
+
+/// What is known of the code between FDEs. Addresses count from the start of the file's code.
+pub(crate) struct Inferred {
+    /// Each rule with its first address, by address. Code with no rule has `NoCfi`.
+    rows: Vec<(u32, Rule)>,
+    /// Where the CFI is wrong, and `rows` take its place.
+    overruled: Range<u32>,
+    functions: Vec<Range<u32>>,
+}
+
+impl Inferred {
+    pub fn new(file: &Elf, cfi: &Cfi) -> Result<Self, Error> {
+        let gaps = Gaps::read(file, cfi)?;
+        let landmarks = Landmarks::find(file, cfi, &gaps);
+        let explored = Explorer::new(cfi, &gaps, &landmarks).run();
+        let mut inferred =
+            Self { rows: explored.rows, overruled: 0..0, functions: explored.functions };
+        for range in &landmarks.signal_trampolines {
+            inferred.set(range.clone(), Rule::of(Kind::Signal));
+        }
+        for &start in &landmarks.system_calls {
+            let before = inferred.rule_at(start);
+            let is_root = |at| cfi.rule_at(at).unwrap_or(inferred.rule_at(at)).kind() == Kind::Root;
+            if let Some(end) = trampolines::clone_window(&gaps, start, is_root)
+                && before.kind() == Kind::Rsp
+            {
+                let (offset, rbp_offset) = (before.offset() as i32, before.rbp_offset() as i16);
+                inferred.set(start..end, Rule::new(Kind::Clone, 0, offset, rbp_offset));
+            }
+        }
+        if let Some(range) = trampolines::coroutine_root(file, cfi) {
+            inferred.set(range.clone(), Rule::of(Kind::Root));
+            inferred.set(range.start..range.start + 1, Rule::of(Kind::CoroutineRoot));
+            inferred.overruled = range;
+        }
+        Ok(inferred)
+    }
+
+    /// The part of `piece` whose CFI holds, which may be empty.
+    pub fn trusted(&self, piece: Piece) -> Range<u32> {
+        let overlaps = piece.start < self.overruled.end && self.overruled.start < piece.end;
+        piece.start..if overlaps { self.overruled.start.max(piece.start) } else { piece.end }
+    }
+
+    /// Calls `row` with the start and the rule of each row of `gap`, in order.
+    pub fn read(&self, gap: Range<u32>, mut row: impl FnMut(u32, Rule)) {
+        if !gap.is_empty() {
+            row(gap.start, self.rule_at(gap.start));
+            let later = &self.rows[self.rows.partition_point(|(start, _)| *start <= gap.start)..];
+            later
+                .iter()
+                .take_while(|(start, _)| *start < gap.end)
+                .for_each(|&(at, rule)| row(at, rule));
+        }
+    }
+
+    fn rule_at(&self, address: u32) -> Rule {
+        let begun = self.rows.partition_point(|(start, _)| *start <= address);
+        self.rows[..begun].last().map_or(Rule::of(Kind::NoCfi), |(_, rule)| *rule)
+    }
+
+    fn set(&mut self, range: Range<u32>, rule: Rule) {
+        let after = (range.end, self.rule_at(range.end));
+        let first = self.rows.partition_point(|(start, _)| *start < range.start);
+        let last = self.rows.partition_point(|(start, _)| *start <= range.end);
+        self.rows.splice(first..last, [(range.start, rule), after]);
+    }
+}
+
+/// The range of each function in `file`, in order: those that `cfi` has, and those between them.
+pub fn functions(file: &Elf, cfi: &Cfi) -> Vec<Range<FileAddress>> {
+    let inferred = Inferred::new(file, cfi).map(|inferred| inferred.functions).unwrap_or_default();
+    let inferred =
+        inferred.into_iter().map(|range| cfi.address(range.start)..cfi.address(range.end));
+    let mut all: Vec<_> = cfi.functions().chain(inferred).collect();
+    all.sort_by_key(|range| range.start);
+    all
+}
