@@ -2,12 +2,11 @@
 
 use crate::support::{Fixture, Lab, Recorded, fixture, from_main, from_thread, guest};
 
-// Starting a program takes tens of milliseconds when emulated, so each spins for long enough to
-// keep that under 1%.
+// When emulated, starting and ending a program can take 100 ms, which must stay well under 1%.
 const SCRIPT: &str = r#"
 uname -r
 cairn doctor
-record deep -- chain deep 10000
+record deep -- chain deep 20000
 
 hierarchy() { mkdir "/tmp/$1"; mount -t "$2" -o "$3" none "/tmp/$1"; mkdir -p "/tmp/$1/in/below"; }
 hierarchy v1 cgroup pids
