@@ -7,6 +7,9 @@ use bytemuck::{Pod, Zeroable};
 /// The most cgroups in a filter.
 pub const MAX_CGROUPS: usize = 64;
 
+/// The most hierarchies of cgroup v1 that labels are looked for in.
+pub const MAX_HIERARCHIES: usize = 4;
+
 /// Settings, and facts about the running kernel.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
@@ -25,6 +28,8 @@ pub struct Config {
     pub ring_bytes: u32,
     /// How many of `cgroups` are in use.
     pub cgroup_count: u32,
+    /// The hierarchies of cgroup v1 to label with, best first, and then zeros.
+    pub labelled_hierarchies: [u32; MAX_HIERARCHIES],
     /// The cgroups whose tasks are sampled.
     pub cgroups: [Cgroup; MAX_CGROUPS],
 }
@@ -92,4 +97,5 @@ offsets! {
     cgroup_node = "cgroup.kn",
     root_hierarchy = "cgroup_root.hierarchy_id",
     node_id = "kernfs_node.id",
+    node_name = "kernfs_node.name",
 }

@@ -7,11 +7,14 @@ use cairn_unwind_tables::{MAX_FRAMES, Registers, Rule};
 
 use crate::{
     mapping_set::{MappingSet, Span},
-    record::{Deferral, MAX_KERNEL_FRAMES, PAGE_BYTES, Sample},
+    record::{CgroupPath, Deferral, MAX_KERNEL_FRAMES, PAGE_BYTES, Sample},
 };
 
 /// The number of rules that each CPU caches.
 pub const CACHED_RULES: usize = 4096;
+
+/// The number of cgroups that each CPU remembers having announced.
+pub const CACHED_CGROUPS: usize = 128;
 
 /// The words at the start of [`Cpu`], each of which only grows.
 #[derive(Clone, Copy, Debug)]
@@ -59,6 +62,10 @@ pub struct Cpu {
     pub window: [u64; PAGE_BYTES as usize / 8 + 1],
     /// Rules by `pc ^ salt`, direct-mapped.
     pub cache: [CachedRule; CACHED_RULES],
+    /// The keys of the cgroups whose paths the daemon has, direct-mapped.
+    pub announced_cgroups: [u64; CACHED_CGROUPS],
+    /// The path being announced.
+    pub cgroup_path: CgroupPath,
 }
 
 /// One slot of the rule cache.

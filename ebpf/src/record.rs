@@ -1,7 +1,8 @@
 //! What the sampling program writes to the ring.
 //!
 //! A sample is one record: a [`Sample`] and its frames. If its walk is deferred, a [`Deferral`] and
-//! some [`Page`]s come before it. Records of other CPUs may lie in between.
+//! some [`Page`]s come before it. Records of other CPUs may lie in between. A [`CgroupPath`] comes
+//! before the first sample that refers to it.
 
 use bytemuck::{Pod, Zeroable};
 use cairn_unwind_tables::{Pc, Registers, register};
@@ -14,6 +15,11 @@ pub const PAGE_BYTES: u64 = 4096;
 pub const MAX_COPIED_PAGES: u64 = 33;
 /// The most kernel frames in a sample.
 pub const MAX_KERNEL_FRAMES: usize = 127;
+
+/// The most bytes in the path of a cgroup. Of a longer one, the outer part is left out.
+pub const MAX_CGROUP_PATH_BYTES: u64 = 2048;
+/// A cgroup's key changes every 2^33 nanoseconds, about 9 s, so the daemon can forget old ones.
+pub const CGROUP_EPOCH_BITS: u32 = 33;
 
 /// How each record begins.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -32,6 +38,8 @@ impl Header {
     pub const DEFERRAL: u32 = 2;
     /// The tag of a [`Page`].
     pub const PAGE: u32 = 3;
+    /// The tag of a [`CgroupPath`].
+    pub const CGROUP_PATH: u32 = 4;
 }
 
 /// How the walk in the kernel ended.
@@ -98,6 +106,10 @@ pub struct Sample {
     pub user_frames: u32,
     /// The number of kernel frames.
     pub kernel_frames: u32,
+    /// The real user ID, in the initial namespace.
+    pub user: u64,
+    /// The key of its [`CgroupPath`].
+    pub cgroup: u64,
     /// The name of the process.
     pub comm: [u8; 16],
     /// The name of the thread.
@@ -106,6 +118,26 @@ pub struct Sample {
     pub stack_top: u64,
     /// The process's root, if the kernel could not finish the walk; else zero.
     pub root: RootId,
+}
+
+/// Whether a zero return address that was found near `rsp` marks a root.
+///
+/// Libraries that make stacks of their own end them so. But the main thread's stack ends at the
+/// entry point, so far from its top a zero only shows that the CFI was wrong.
+#[inline(always)]
+pub const fn zero_is_root(rsp: u64, stack_top: u64) -> bool {
+    !matches!(stack_top.wrapping_sub(rsp), 512..0x80_0000)
+}
+
+/// The path of a cgroup. The record ends after its last name.
+#[repr(C)]
+pub struct CgroupPath {
+    /// See [`Header`].
+    pub header: Header,
+    /// What samples call it.
+    pub key: u64,
+    /// Innermost first, each followed by a zero byte.
+    pub names: [u8; MAX_CGROUP_PATH_BYTES as usize + 256],
 }
 
 /// Where a deferred walk begins.

@@ -15,8 +15,8 @@ pub const CIES: u64 = 1 << 16;
 pub const ROWS: u64 = 32 << 20;
 /// The most CFI instructions run to build a table, for each byte of CFI.
 pub const INSTRUCTIONS_PER_BYTE: u64 = 8;
-/// The most CFI instructions run in one walk.
-pub const INSTRUCTIONS_PER_WALK: u64 = 1 << 20;
+/// The most CFI instructions and expression steps run in one walk.
+pub const INSTRUCTIONS_PER_WALK: u64 = 1 << 17;
 /// The most states that an FDE has remembered at one time.
 pub const REMEMBERED_STATES: usize = 4096;
 /// The most operations run in one DWARF expression.

@@ -49,6 +49,8 @@ impl<F: FnMut(u64) -> Option<u64>> Thread for F {
 pub enum Stop {
     /// There is none: the stack is complete.
     Root,
+    /// The return address is zero, which is how some libraries end the stacks that they make.
+    ZeroReturn,
     /// The thread's memory could not be read.
     Unreadable,
     /// The code has no CFI, and rbp is not a frame pointer.
@@ -112,10 +114,10 @@ pub fn step(rule: Rule, frame: Registers, thread: &mut impl Thread) -> Result<Re
 }
 
 #[inline(always)]
-fn returning_to(address: u64, rsp: u64, rbp: u64) -> Result<Registers, Stop> {
-    // Threading and coroutine libraries mark the outermost frame with a zero return address.
+pub(crate) fn returning_to(address: u64, rsp: u64, rbp: u64) -> Result<Registers, Stop> {
     if address == 0 {
-        return Err(Stop::Root);
+        // A planted return address is aligned like one that a call pushed.
+        return Err(if rsp & 15 == 0 { Stop::ZeroReturn } else { Stop::BadCfi });
     }
     Ok(Registers { pc: Pc::returning_to(address), rsp, rbp })
 }

@@ -8,7 +8,10 @@ use std::{
 
 use anyhow::{Context, ensure};
 use aya::maps::RingBuf;
-use cairn_agent::sampler::{Choice, Programs, Timer};
+use cairn_agent::{
+    pipeline::Settings,
+    sampler::{Choice, Programs, Sizes, Timer},
+};
 use cairn_ebpf::process::Follow;
 
 use crate::{MEASURED, RIGHT_SHARE, WARM_UP, workload::Running};
@@ -21,7 +24,9 @@ pub fn nanoseconds_per_sample(
     frequency: u32,
     frames: usize,
 ) -> anyhow::Result<f64> {
-    let mut programs = Programs::new(&Choice { ancestors: 1, ..Choice::default() }, frequency)?;
+    let cpus = aya::util::nr_cpus().map_err(|(_, error)| error)?;
+    let sizes = Sizes::new(cpus as u32, frequency, Settings::DEFAULT_MEMORY_LIMIT);
+    let mut programs = Programs::new(&Choice { ancestors: 1, ..Choice::default() }, sizes)?;
     programs.follow(running.pid(), Follow::YES)?;
     let program = programs.load_for_timer("cairn_baseline")?;
     let counters = programs.counters(&program, true)?;

@@ -47,7 +47,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut signals = stop_signals().context("cannot catch signals")?;
     let listeners = places.iter().map(Local::bind).collect::<anyhow::Result<Vec<_>>>()?;
     let addresses: Vec<_> = listeners.iter().map(|listener| listener.address().clone()).collect();
-    let watchers = Watchers::default();
+    let watchers = Watchers::within(settings.budget()?.sink as usize);
     let pipeline = Pipeline::start(&settings, watchers.sink())?;
     let monitor = pipeline.monitor();
     let server = Server::start(listeners, watchers, &settings, monitor.clone())?;

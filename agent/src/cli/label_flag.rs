@@ -32,7 +32,7 @@ fn split(flag: &str) -> Result<(&str, &str), String> {
         Err("it lacks a key or a value. Write KEY=VALUE".into())
     } else if !key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.-/".contains(&byte)) {
         Err("its key has a character that is not allowed. Use letters, digits and _ . - /".into())
-    } else if Labels::BUILT_IN.contains(&key) {
+    } else if Labels::BUILT_IN.contains(&key) && key != Labels::HOST {
         Err("the agent sets that label itself. Choose another key".into())
     } else if key.len() > MAX_KEY || value.len() > MAX_VALUE {
         Err(format!("a key holds at most {MAX_KEY} bytes and a value {MAX_VALUE}. Shorten it"))

@@ -9,6 +9,7 @@ mod logging;
 pub mod output;
 mod record;
 pub mod sampling;
+mod size;
 mod status;
 mod tables;
 mod watch;

@@ -11,6 +11,10 @@ pub struct SamplingArgs {
     #[arg(short = 'F', long, value_name = "HZ", value_parser = parse_frequency)]
     frequency: Option<u32>,
 
+    /// The most memory to use, in the kernel and in cairn together [default: 256MiB]
+    #[arg(long, value_name = "SIZE", value_parser = super::size::parse)]
+    memory_limit: Option<u64>,
+
     /// Sample these processes, with their threads and descendants
     #[arg(short, long, value_name = "PID", num_args = 1.., value_parser = parse_pids)]
     pid: Vec<List<u32>>,
@@ -30,7 +34,9 @@ impl SamplingArgs {
     pub fn settings(&self, default_frequency: u32) -> anyhow::Result<Settings> {
         let filter =
             Filter { pids: distinct(&self.pid), cgroups: distinct(&self.cgroup), commands: false };
-        Ok(Settings::new(self.frequency.unwrap_or(default_frequency), filter))
+        let mut settings = Settings::new(self.frequency.unwrap_or(default_frequency), filter);
+        settings.memory_limit = self.memory_limit.unwrap_or(settings.memory_limit);
+        Ok(settings)
     }
 }
 

@@ -84,7 +84,7 @@ fn build(args: &Args) -> anyhow::Result<(Cfi, Table)> {
     let (path, root) = (fs::canonicalize(&args.file)?, Root::own()?);
     let search =
         DebugSearch { path: &path, roots: &[&|path| root.open_file(path)], debuginfod: None };
-    let cfi = read_cfi(&file, &search)?;
+    let cfi = read_cfi(&file, &search, u64::MAX)?;
     let table = Table::build(&file, &cfi)?;
     Ok((cfi, table))
 }

@@ -1,28 +1,99 @@
-//! How much memory each part of the pipeline may take.
+//! Divides the memory limit among the parts of the daemon.
+//!
+//! Each part has a share of its own, so that pressure on one cannot take what another needs.
 
+use anyhow::ensure;
 use cairn_ebpf::mapping_set::ARENA_BYTES;
+
+use crate::sampler::Sizes;
+
+const MIB: u64 = 1 << 20;
+/// The daemon's code, its threads' stacks, its small caches, and what the allocator holds back.
+const BASE_BYTES: u64 = 14 * MIB;
+/// The least that is worth dividing.
+const MIN_SHARED_BYTES: u64 = 12 * MIB;
 
 /// Limits in bytes. Memory is taken as it is needed.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Budget {
+pub struct Budget {
+    /// The kernel's rings and maps.
+    pub(super) sizes: Sizes,
     /// Shards and mapping sets.
-    pub tables: u64,
-    /// Samples, stack copies and side-band records on their way.
-    pub queue: u64,
+    pub(super) tables: u64,
+    /// What the workers hold while they read files.
+    pub(super) work: u64,
     /// Symbol indices and named frames.
-    pub names: u64,
+    pub(super) names: u64,
+    /// Samples, stack copies and side-band records on their way.
+    pub(super) queue: u64,
+    /// The processes' mappings.
+    pub(super) history: u64,
+    /// The headers of mapped files.
+    pub(super) files: u64,
     /// CFI that is kept for the general unwinder.
-    pub cfi: u64,
-}
-
-impl Default for Budget {
-    fn default() -> Self {
-        Self { tables: 96 << 20, queue: 48 << 20, names: 64 << 20, cfi: 16 << 20 }
-    }
+    pub(super) cfi: u64,
+    /// What the sink may hold.
+    pub sink: u64,
 }
 
 impl Budget {
-    pub fn arenas(&self) -> usize {
+    /// Divides `limit` on a host with `cpus`, or fails if it is too small for that host.
+    pub fn new(limit: u64, cpus: u32, frequency: u32) -> anyhow::Result<Self> {
+        let needed =
+            |limit| BASE_BYTES + Sizes::new(cpus, frequency, limit).memory() + MIN_SHARED_BYTES;
+        let least = || (limit / MIB..).find(|mib| mib * MIB >= needed(mib * MIB)).unwrap_or(0);
+        ensure!(
+            limit >= needed(limit),
+            "cannot sample {cpus} CPUs at {frequency} Hz within that memory limit. Give --memory-limit {}MiB or more",
+            least()
+        );
+        let percent = (limit - needed(limit) + MIN_SHARED_BYTES) / 100;
+        Ok(Self {
+            sizes: Sizes::new(cpus, frequency, limit),
+            tables: 34 * percent,
+            work: 20 * percent,
+            names: 16 * percent,
+            queue: 12 * percent,
+            history: 6 * percent,
+            files: 6 * percent,
+            cfi: 4 * percent,
+            sink: 2 * percent,
+        })
+    }
+
+    pub(super) fn arenas(&self) -> usize {
         (self.tables / ARENA_BYTES) as usize
+    }
+
+    /// The most that naming one file may take.
+    pub(super) fn names_of_one_file(&self) -> u64 {
+        self.names / 2
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_parts_stay_inside_the_limit() {
+        for (mib, cpus, frequency) in [(32, 2, 997), (256, 2, 19), (256, 256, 19), (4096, 64, 99)] {
+            let b = Budget::new(mib * MIB, cpus, frequency).unwrap();
+            let shares =
+                b.tables + b.work + b.names + b.queue + b.history + b.files + b.cfi + b.sink;
+            assert!(BASE_BYTES + b.sizes.memory() + shares <= mib * MIB);
+            assert!(b.arenas() >= 2);
+        }
+    }
+
+    #[test]
+    fn a_refusal_names_a_limit_that_is_accepted() {
+        let refusal = Budget::new(MIB, 256, 19).unwrap_err().to_string();
+        let mib = refusal.split("--memory-limit ").nth(1).and_then(|rest| rest.split("MiB").next());
+        let mib: u64 = mib.unwrap().parse().unwrap();
+        assert!(
+            Budget::new(mib * MIB, 256, 19).is_ok()
+                && Budget::new((mib - 1) * MIB, 256, 19).is_err()
+        );
     }
 }

@@ -10,19 +10,24 @@
 //! Only the workers touch another process or a file system. A sample that needs one of them is
 //! put aside, and the others go on.
 
+mod allowance;
 mod budget;
 mod cfi_cache;
 mod jobs;
+mod knowledge;
 mod labelling;
 mod monitor;
+mod namer;
 mod naming;
 mod need;
 mod resolver;
 mod scheduler;
 mod scope;
 mod settings;
+mod tuning;
 mod waiting;
 mod walking;
+mod work;
 mod workers;
 
 use std::{
@@ -32,11 +37,12 @@ use std::{
 
 use anyhow::anyhow;
 
-use self::{budget::Budget, resolver::Resolver, scope::Scope};
 pub use self::{
+    budget::Budget,
     monitor::Monitor,
     settings::{Filter, Settings},
 };
+use self::{resolver::Resolver, scope::Scope};
 use crate::{
     doctor,
     profile::{Counters, Sample},
@@ -60,19 +66,22 @@ impl Pipeline {
         let scope = Scope::resolve(&settings.filter)?;
         doctor::preflight(settings.frequency)?;
         let period = Duration::from_secs(1) / settings.frequency;
-        let budget = Budget::default();
+        let budget = settings.budget()?;
+        tuning::keep_heap_small();
 
-        let mut programs = Programs::new(&scope.choice(), settings.frequency)?;
+        let mut programs = Programs::new(&scope.choice(), budget.sizes)?;
         let supply = Supply::start(programs.take_map("ARENAS")?, budget.arenas())?;
         let sampler = programs.load_for_timer("cairn_sample")?;
         programs.follow_forks()?;
+        // Loading has parsed the kernel's BTF.
+        tuning::trim_heap();
         let queue = Queue::new(budget.queue);
         let counters = programs.counters(&sampler, settings.bpf_statistics)?;
-        let drain = Drain::start(&mut programs, &sampler, period, queue.clone())?;
+        let drain = Drain::start(&mut programs, sampler, period, queue.clone())?;
         // The side band runs from here, so nothing falls between it and this look at `/proc`.
         let running = scope.enrol(&mut programs)?;
 
-        let monitor = Monitor::new(counters, queue, programs.fixed_memory() + drain.fixed_memory());
+        let monitor = Monitor::new(counters, queue, budget.sizes.memory());
         let waker = drain.waker();
         let parts = resolver::Parts {
             processes: programs.take_map("PROCESSES")?,
@@ -125,6 +134,7 @@ impl Pipeline {
         let alive = self.monitor.watch_thread();
         self.threads.push(thread::Builder::new().name(name.into()).spawn(move || {
             let _alive = alive;
+            tuning::run_ahead(true);
             run()
         })?);
         Ok(())

@@ -25,6 +25,12 @@ pub(super) struct Tally {
     pub memory: BTreeMap<&'static str, u64>,
 }
 
+impl Tally {
+    pub fn count(&mut self, fault: &'static str, times: u64) {
+        *self.faults.entry(fault).or_default() += times;
+    }
+}
+
 struct Shared {
     kernel: KernelCounters,
     queue: Arc<Queue>,
@@ -65,6 +71,8 @@ impl Monitor {
         let incomplete = tally.stacks.iter().filter_map(|(end, n)| Some(((*end)?.to_string(), *n)));
         let faults = tally.faults.clone().into_iter().chain([
             ("side_band_records_lost", queue.lost_records.load(Relaxed)),
+            ("cpus_restarted", queue.cpus_restarted.load(Relaxed)),
+            ("stalls", queue.stalls.load(Relaxed)),
             ("children_not_followed", kernel.get(Counter::Unfollowed)),
         ]);
         Counters {

@@ -1,103 +1,102 @@
-//! Turns places into named frames. Each distinct address is looked up once.
+//! Turns places into named frames. An address is looked up once while it goes on being sampled.
 
 use std::{
     cell::Cell,
-    ops::Range,
     sync::{Arc, LazyLock},
     time::Duration,
 };
 
-use cairn_unwind_tables::{FileAddress, Pc, functions};
+use cairn_unwind_tables::{FileAddress, Pc};
 use foldhash::HashMap;
 
 use super::{
-    need::{Patience, Want},
+    namer::{Namer, unnamed},
+    need::{Located, Patience, Want},
     walking::{Place, Walk},
 };
 use crate::{
     clock::Time,
-    process::{FileKey, MappedFile},
+    process::{FileKey, MappedFile, is_worth_keeping},
     profile::{Frame, FrameKind, Module, Stack},
-    symbols::{DebugSearch, KernelSymbols, Symbols, read_cfi},
+    symbols::KernelSymbols,
 };
 
-/// How long the names of a file that is not sampled stay.
-const KEPT_FOR: Duration = Duration::from_secs(3600);
+/// How long the frames of an address that is not sampled stay. A large program has so many
+/// addresses that keeping them all would grow for days.
+const ADDRESS_KEPT_FOR: Duration = Duration::from_secs(180);
 /// What an entry of a map and the header of an `Arc` add to a frame.
-const ENTRY_BYTES: usize = 64;
+const ENTRY_BYTES: usize = 96;
 
 static JIT: LazyLock<Arc<Frame>> = LazyLock::new(|| Arc::new(Frame::new("[jit]", FrameKind::Jit)));
 
-/// What a worker needs to name addresses of one file. It is lent to one job at a time.
-pub(super) struct Namer {
-    symbols: Symbols,
-    /// The extents of functions, found when an address first has no symbol.
-    functions: Option<Box<[Range<u32>]>>,
+/// A function, and the calls inlined into it at one address.
+type Inlined = Box<[Arc<Frame>]>;
+
+/// The frames of addresses, each with when it was last sampled.
+struct Frames<Address> {
+    by_address: HashMap<Address, (Inlined, Cell<Time>)>,
+    bytes: usize,
 }
 
-impl Namer {
-    /// The frames of each address, outermost first. This reads the file.
-    pub fn name(
-        &mut self,
-        file: &MappedFile,
-        search: &DebugSearch,
-        memory_limit: usize,
-        addresses: &[FileAddress],
-    ) -> Vec<Vec<Frame>> {
-        let mut named = self.symbols.name(&file.elf, search, memory_limit, addresses);
-        let base = file.elf.base().0;
-        for (frames, address) in named.iter_mut().zip(addresses).filter(|(f, _)| f.is_empty()) {
-            let ranges = self.functions.get_or_insert_with(|| {
-                let from_base = |address: FileAddress| (address.0 - base) as u32;
-                let cfi = read_cfi(&file.elf, search);
-                let ranges = cfi.iter().flat_map(|cfi| functions(&file.elf, cfi));
-                ranges.map(|range| from_base(range.start)..from_base(range.end)).collect()
-            });
-            let offset = address.0.wrapping_sub(base);
-            let next = ranges.partition_point(|function| u64::from(function.end) <= offset);
-            let start = ranges.get(next).map_or(offset, |f| offset.min(f.start.into()));
-            frames.push(unnamed(file.module.clone(), start));
-        }
-        named
-    }
-
-    fn memory(&self) -> usize {
-        self.symbols.memory() + self.functions.as_deref().map_or(0, size_of_val)
+impl<Address> Default for Frames<Address> {
+    fn default() -> Self {
+        Self { by_address: HashMap::default(), bytes: 0 }
     }
 }
 
-fn unnamed(module: Arc<Module>, offset: u64) -> Frame {
-    let name = format!("{}+{offset:#x}", module.name);
-    Frame { module: Some(module), ..Frame::new(name, FrameKind::Native) }
+impl<Address: std::hash::Hash + Eq> Frames<Address> {
+    fn get(&self, address: &Address, now: Time) -> Option<&[Arc<Frame>]> {
+        let (frames, used) = self.by_address.get(address)?;
+        used.set(now);
+        Some(frames)
+    }
+
+    fn insert(&mut self, address: Address, frames: Vec<Frame>, now: Time) {
+        let frames: Box<[_]> = frames.into_iter().map(Arc::new).collect();
+        self.bytes += bytes_of(&frames);
+        self.by_address.insert(address, (frames, now.into()));
+    }
+
+    fn retain(&mut self, keep: impl Fn(&Address, Time) -> bool) {
+        let dropped = self.by_address.extract_if(|address, (_, used)| !keep(address, used.get()));
+        self.bytes -= dropped.map(|(_, (frames, _))| bytes_of(&frames)).sum::<usize>();
+    }
+}
+
+fn bytes_of(frames: &[Arc<Frame>]) -> usize {
+    let text = |frame: &Frame| frame.name.len() + frame.file.as_ref().map_or(0, |file| file.len());
+    frames.iter().map(|frame| ENTRY_BYTES + size_of::<Frame>() + text(frame)).sum()
 }
 
 #[derive(Default)]
 struct FileNames {
     /// Absent while it is lent.
     namer: Option<Namer>,
-    frames: HashMap<FileAddress, Box<[Arc<Frame>]>>,
-    frame_bytes: usize,
+    frames: Frames<FileAddress>,
+    /// Whether some of `frames` stand in for names that could not be read.
+    provisional: bool,
     used: Cell<Time>,
 }
 
 impl FileNames {
     fn memory(&self) -> u64 {
-        (size_of::<Self>() + self.frame_bytes + self.namer.as_ref().map_or(0, Namer::memory)) as u64
+        (size_of::<Self>() + self.frames.bytes + self.namer.as_ref().map_or(0, Namer::memory))
+            as u64
     }
 }
 
 /// The names that have been looked up.
+#[derive(Default)]
 pub(super) struct Names {
     files: HashMap<FileKey, FileNames>,
     kernel_symbols: Option<KernelSymbols>,
-    kernel_frames: HashMap<u64, Arc<Frame>>,
+    kernel_frames: Frames<u64>,
     limit: u64,
 }
 
 impl Names {
     pub fn new(limit: u64) -> Self {
-        let (files, kernel_symbols, kernel_frames) = Default::default();
-        Self { files, kernel_symbols, kernel_frames, limit }
+        Self { limit, ..Self::default() }
     }
 
     /// The stack of a sample whose kernel frames are `kernel`, innermost first.
@@ -108,18 +107,18 @@ impl Names {
         now: Time,
         patience: Patience,
     ) -> Result<Stack, Want> {
+        let wait_for = |want| if patience(&want) { Err(want) } else { Ok(()) };
         let mut frames: Vec<Arc<Frame>> = Vec::with_capacity(walk.places.len() + kernel.len());
         for place in walk.places.iter().rev() {
             match place {
-                Place::File(file, address) => match self.known(file, *address, now) {
+                Place::File(located) => match self.known(located, now) {
                     Some(known) => frames.extend_from_slice(known),
                     None => {
-                        let want = Want::Names(file.clone(), self.unknown(file, walk, now));
-                        if patience(&want) {
-                            return Err(want);
-                        }
-                        let offset = address.0.wrapping_sub(file.elf.base().0);
-                        frames.push(Arc::new(unnamed(file.module.clone(), offset)));
+                        wait_for(Want::Names(
+                            located.clone(),
+                            self.unknown(&located.file, walk, now),
+                        ))?;
+                        frames.push(Arc::new(by_address(&located.file, located.address)));
                     }
                 },
                 Place::Unusable(origin, offset) => {
@@ -133,91 +132,99 @@ impl Names {
             }
         }
         let kernel = kernel.iter().rev().map(|pc| pc.address().0);
-        let unknown: Vec<u64> =
-            kernel.clone().filter(|a| !self.kernel_frames.contains_key(a)).collect();
-        if !unknown.is_empty() {
-            let want = Want::KernelNames(unknown);
-            if patience(&want) {
-                return Err(want);
+        for address in kernel.clone() {
+            match self.kernel_frames.get(&address, now) {
+                Some(known) => frames.extend_from_slice(known),
+                None => {
+                    let unknown =
+                        kernel.clone().filter(|a| self.kernel_frames.get(a, now).is_none());
+                    wait_for(Want::KernelNames(sorted(unknown)))?;
+                    frames.push(Arc::new(Frame::new("[kernel]", FrameKind::Kernel)));
+                }
             }
         }
-        let anonymous = || Arc::new(Frame::new("[kernel]", FrameKind::Kernel));
-        frames
-            .extend(kernel.map(|a| self.kernel_frames.get(&a).cloned().unwrap_or_else(anonymous)));
         Ok(Stack::new(frames, walk.incomplete))
     }
 
     pub fn lend(&mut self, file: &MappedFile) -> Namer {
         let kept = self.files.get_mut(&file.key).and_then(|names| names.namer.take());
-        kept.unwrap_or_else(|| Namer {
-            symbols: Symbols::new(file.module.clone()),
-            functions: None,
-        })
+        kept.unwrap_or_else(|| Namer::new(file))
     }
 
     pub fn lend_kernel(&mut self) -> KernelSymbols {
         self.kernel_symbols.take().unwrap_or_default()
     }
 
-    /// Takes back a namer, if it is still good, and what it found.
+    /// Takes back a namer with the frames of `addresses`, if its job found them.
     pub fn learn(
         &mut self,
         file: &MappedFile,
-        namer: Option<Namer>,
-        named: impl Iterator<Item = (FileAddress, Vec<Frame>)>,
+        addresses: &[FileAddress],
+        found: Option<(Namer, Vec<Vec<Frame>>)>,
         now: Time,
     ) {
         let names = self.files.entry(file.key).or_default();
+        let (namer, named) = found.unzip();
+        names.provisional |= namer.is_none();
         names.namer = namer;
         names.used.set(now);
-        for (address, mut frames) in named {
-            if frames.is_empty() {
-                frames
-                    .push(unnamed(file.module.clone(), address.0.wrapping_sub(file.elf.base().0)));
-            }
-            names.frame_bytes += frames.iter().map(frame_bytes).sum::<usize>();
-            names.frames.insert(address, frames.into_iter().map(Arc::new).collect());
+        let mut named = named.into_iter().flatten();
+        for &address in addresses {
+            let frames = named.next().unwrap_or_else(|| vec![by_address(file, address)]);
+            names.frames.insert(address, frames, now);
         }
     }
 
     pub fn learn_kernel(
         &mut self,
+        addresses: &[u64],
         symbols: KernelSymbols,
-        named: impl Iterator<Item = (u64, Frame)>,
+        named: Vec<Frame>,
+        now: Time,
     ) {
         self.kernel_symbols = Some(symbols);
-        self.kernel_frames.extend(named.map(|(address, frame)| (address, Arc::new(frame))));
+        for (address, frame) in addresses.iter().zip(named) {
+            self.kernel_frames.insert(*address, vec![frame], now);
+        }
     }
 
-    /// Forgets the files that were least recently sampled, until the rest is inside the limit.
+    /// Forgets what was least recently sampled, until the rest is inside the limit. Frames go only
+    /// after all namers, which are large, and are needed only for new addresses.
     pub fn trim(&mut self) {
         let mut excess = self.memory().saturating_sub(self.limit);
         if excess == 0 {
             return;
         }
-        let mut by_use: Vec<_> =
-            self.files.iter().map(|(key, n)| (n.used.get(), *key, n.memory())).collect();
-        by_use.sort_by_key(|(used, ..)| *used);
-        for (_, key, memory) in by_use {
-            self.files.remove(&key);
-            excess = excess.saturating_sub(memory);
-            if excess == 0 {
-                return;
+        let mut by_use: Vec<_> = self.files.values_mut().collect();
+        by_use.sort_by_key(|names| names.used.get());
+        let frames: u64 = by_use.iter().map(|names| names.frames.bytes as u64).sum();
+        // Unless frames have grown to leave the namers no room.
+        let frames_first = frames > self.limit / 2;
+        for drop_frames in [frames_first, !frames_first] {
+            for names in by_use.iter_mut() {
+                let before = names.memory();
+                if drop_frames {
+                    names.frames = Frames::default()
+                } else {
+                    names.namer = None
+                }
+                excess = excess.saturating_sub(before - names.memory());
+                if excess == 0 {
+                    return;
+                }
             }
         }
-        self.kernel_frames = HashMap::default();
+        self.kernel_frames = Frames::default();
     }
 
-    pub fn sweep(&mut self, now: Time) {
-        self.files.retain(|_, names| now.since(names.used.get()) < KEPT_FOR);
-    }
-
-    /// Forgets the names in modules and BPF programs, which come and go, and those that newly
-    /// arrived debug data will improve.
+    /// Forgets the names that may have changed: in modules and BPF programs, which come and go, in
+    /// files that could not be read, and in files whose debug data has arrived.
     pub fn expire(&mut self) {
         for names in self.files.values_mut() {
-            if names.namer.as_ref().is_some_and(|namer| namer.symbols.is_outdated()) {
-                (names.frames, names.frame_bytes) = Default::default();
+            if std::mem::take(&mut names.provisional)
+                || names.namer.as_ref().is_some_and(Namer::is_outdated)
+            {
+                names.frames = Frames::default();
             }
         }
         if let Some(symbols) = &self.kernel_symbols {
@@ -225,30 +232,40 @@ impl Names {
         }
     }
 
+    pub fn sweep(&mut self, now: Time, is_mapped: impl Fn(&FileKey) -> bool) {
+        self.files
+            .retain(|key, names| is_worth_keeping(now.since(names.used.get()), is_mapped(key)));
+        let is_recent = |used| now.since(used) < ADDRESS_KEPT_FOR;
+        self.files.values_mut().for_each(|names| names.frames.retain(|_, used| is_recent(used)));
+        self.kernel_frames.retain(|_, used| is_recent(used));
+    }
+
     pub fn memory(&self) -> u64 {
         let kernel = self.kernel_symbols.as_ref().map_or(0, KernelSymbols::memory)
-            + self.kernel_frames.len() * (2 * ENTRY_BYTES + size_of::<Frame>());
+            + self.kernel_frames.bytes;
         kernel as u64 + self.files.values().map(FileNames::memory).sum::<u64>()
     }
 
-    fn known(&self, file: &MappedFile, address: FileAddress, now: Time) -> Option<&[Arc<Frame>]> {
-        let names = self.files.get(&file.key)?;
+    fn known(&self, located: &Located, now: Time) -> Option<&[Arc<Frame>]> {
+        let names = self.files.get(&located.file.key)?;
         names.used.set(now);
-        names.frames.get(&address).map(|frames| &**frames)
+        names.frames.get(&located.address, now)
     }
 
-    fn unknown(&self, wanted: &MappedFile, walk: &Walk, now: Time) -> Vec<FileAddress> {
-        let addresses = walk.places.iter().filter_map(|place| match place {
-            Place::File(file, address) if file.key == wanted.key => Some(*address),
+    fn unknown(&self, file: &MappedFile, walk: &Walk, now: Time) -> Vec<FileAddress> {
+        sorted(walk.places.iter().filter_map(|place| match place {
+            Place::File(it) if it.file.key == file.key && self.known(it, now).is_none() => {
+                Some(it.address)
+            }
             _ => None,
-        });
-        addresses.filter(|address| self.known(wanted, *address, now).is_none()).collect()
+        }))
     }
 }
 
-fn frame_bytes(frame: &Frame) -> usize {
-    ENTRY_BYTES
-        + size_of::<Frame>()
-        + frame.name.len()
-        + frame.file.as_ref().map_or(0, |file| file.len())
+fn by_address(file: &MappedFile, address: FileAddress) -> Frame {
+    unnamed(file.module.clone(), address.0.wrapping_sub(file.elf.base().0))
+}
+
+fn sorted<T: Ord>(addresses: impl Iterator<Item = T>) -> Vec<T> {
+    addresses.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
 }

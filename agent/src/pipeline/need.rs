@@ -22,16 +22,26 @@ pub(super) enum Need {
     Cfi(FileKey),
     Names(FileKey),
     KernelNames,
+    User(u32),
+}
+
+/// An address in a file, and the mapping through which the file can be opened again.
+#[derive(Clone)]
+pub(super) struct Located {
+    pub file: Arc<MappedFile>,
+    pub address: FileAddress,
+    pub origin: Rc<Origin>,
 }
 
 /// A need, with what one sample wants of it.
 pub(super) enum Want {
     Mappings,
     File(Rc<Origin>),
-    Table(Arc<MappedFile>, FileAddress),
-    Cfi(Arc<MappedFile>),
-    Names(Arc<MappedFile>, Vec<FileAddress>),
+    Table(Located),
+    Cfi(Located),
+    Names(Located, Vec<FileAddress>),
     KernelNames(Vec<u64>),
+    User(u32),
 }
 
 impl Want {
@@ -40,11 +50,30 @@ impl Want {
         match self {
             Self::Mappings => Need::Mappings { space },
             Self::File(origin) => Need::Files { space, device: origin.region.backing.device() },
-            Self::Table(file, _) => Need::Table(file.key),
-            Self::Cfi(file) => Need::Cfi(file.key),
-            Self::Names(file, _) => Need::Names(file.key),
+            Self::Table(located) => Need::Table(located.file.key),
+            Self::Cfi(located) => Need::Cfi(located.file.key),
+            Self::Names(located, _) => Need::Names(located.file.key),
             Self::KernelNames(_) => Need::KernelNames,
+            Self::User(user) => Need::User(*user),
         }
+    }
+
+    /// Takes over what `other`, which has the same need, asks for. Returns it if it cannot.
+    pub fn absorb(&mut self, other: Self) -> Option<Self> {
+        fn unite<T: Ord>(all: &mut Vec<T>, more: Vec<T>) {
+            for address in more {
+                if let Err(index) = all.binary_search(&address) {
+                    all.insert(index, address);
+                }
+            }
+        }
+        match (self, other) {
+            (Self::Names(_, all), Self::Names(_, more)) => unite(all, more),
+            (Self::KernelNames(all), Self::KernelNames(more)) => unite(all, more),
+            (Self::Mappings | Self::Cfi(_) | Self::User(_), _) => {}
+            (_, other) => return Some(other),
+        }
+        None
     }
 }
 

@@ -1,7 +1,11 @@
 //! The thread that turns raw samples into named ones. It owns all that the daemon knows, and waits
 //! only for the next batch or the next report.
 
-use std::{rc::Rc, sync::Arc, time::Duration};
+use std::{
+    rc::Rc,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use aya::maps::Map;
 use cairn_ebpf::record::{self, End};
@@ -9,25 +13,26 @@ use crossbeam_channel::{Receiver, never, select_biased};
 use foldhash::HashMap;
 
 use super::{
-    Monitor, Sink,
-    budget::Budget,
-    cfi_cache::CfiCache,
-    jobs::{Found, Jobs, Report},
-    labelling::Labeller,
-    naming::Names,
+    Budget, Monitor, Sink,
+    jobs::{Jobs, Report},
+    knowledge::Knowledge,
     need::{Need, Want},
-    scheduler,
-    waiting::{Pending, Waiters, Waiting},
-    walking::Scene,
+    scheduler, tuning,
+    waiting::{Pending, Waiting},
+    work::{Found, Library},
 };
 use crate::{
     clock::Time,
-    process::{AddressSpace, Contents, Registry, Snapshot, is_alive},
-    profile::{Labels, Reason, Sample},
-    sampler::{Arenas, Batch, Sets, Supply, Tables, Waker},
+    process::{AddressSpace, Registry, Snapshot, is_alive},
+    profile::{Labels, Sample},
+    sampler::{Arenas, Batch, Sets, Supply, Waker},
     symbols::Debuginfod,
 };
 
+/// A larger change of the wall clock against the monotonic one is counted as a step.
+const CLOCK_STEP: Duration = Duration::from_secs(1);
+/// After this many events or mappings, the history's size is looked at without waiting.
+const GROWTH_BETWEEN_TRIMS: usize = 4096;
 /// How often ended processes and overdue samples are looked for.
 const EXPIRY_INTERVAL: Duration = Duration::from_secs(1);
 /// How often everything that is kept is looked over.
@@ -52,11 +57,9 @@ pub(super) struct Parts {
 pub(super) struct Resolver {
     registry: Registry,
     arenas: Arenas,
-    tables: Tables,
     sets: Sets,
-    cfi: CfiCache,
-    names: Names,
-    labeller: Labeller,
+    knowledge: Knowledge,
+    library: Arc<Library>,
 
     waiting: Waiting,
     jobs: Jobs,
@@ -71,7 +74,11 @@ pub(super) struct Resolver {
     finished: Vec<(Sample, bool)>,
     expired: Time,
     swept: Time,
+    growth: usize,
+    /// The wall clock's time when the monotonic one was zero.
+    booted: SystemTime,
 
+    budget: Budget,
     period: Duration,
     monitor: Monitor,
     waker: Waker,
@@ -85,17 +92,15 @@ impl Resolver {
         let mut registry = Registry::new(parts.follows_all);
         parts.running.iter().for_each(|pid| drop(registry.space_at(*pid, now)));
         let (reporter, reports) = crossbeam_channel::unbounded();
-        let jobs = Jobs::new(reporter, parts.debuginfod, budget.names as usize / 2)?;
+        let jobs = Jobs::new(reporter, budget.work);
         jobs.scan(parts.running)?;
         let arenas = Arenas::new(parts.supply);
         Ok(Self {
             registry,
-            tables: Tables::new(arenas.clone()),
+            knowledge: Knowledge::new(arenas.clone(), &budget, &parts.labels),
+            library: Library::new(parts.debuginfod, budget)?,
             arenas,
             sets: Sets::new(parts.processes)?,
-            cfi: CfiCache::new(budget.cfi),
-            names: Names::new(budget.names),
-            labeller: Labeller::new(parts.labels),
             waiting: Waiting::default(),
             jobs,
             reports,
@@ -105,6 +110,9 @@ impl Resolver {
             finished: Vec::new(),
             expired: now,
             swept: now,
+            growth: 0,
+            booted: Time(0).on_wall_clock(),
+            budget,
             period,
             monitor,
             waker,
@@ -130,49 +138,45 @@ impl Resolver {
             self.tidy(batches.is_empty());
             self.act();
         }
+        self.account();
     }
 
     fn take_batch(&mut self, batch: Batch) {
+        self.growth += batch.events.len();
         batch.events.into_iter().for_each(|event| self.registry.apply(event));
         self.until = Some(batch.until);
         let now = Time::now();
         for raw in batch.samples {
-            let space = self.registry.space_at(raw.record.pid, Time(raw.record.time));
+            let space = self.registry.space_of(&raw.record);
             self.advance(Pending { raw, space, arrived: now, walk: None }, now);
         }
     }
 
     /// Takes a sample as far as it can go: to `finished`, or aside.
     fn advance(&mut self, mut sample: Pending, now: Time) {
-        let Pending { raw, space, arrived, walk } = &mut sample;
-        let time = Time(raw.record.time);
-        let patience = |want: &Want| self.waiting.may_wait(*arrived, want.need(space.id), now);
-        let stack = match walk {
-            Some(walk) => Ok(walk),
-            None => {
-                let (history, tables, cfi) = (&space.history.borrow(), &self.tables, &self.cfi);
-                let mut scene =
-                    Scene { space, history, time, now, tables, cfi, patience: &patience };
-                scene.settle(raw).map(|settled| {
-                    raw.copy = None;
-                    if settled.kernel_lags {
-                        self.lagging.insert(space.id, (space.clone(), raw.record));
-                    }
-                    walk.insert(settled)
-                })
+        let (arrived, space) = (sample.arrived, sample.space.id);
+        let patience = |want: &Want| self.waiting.may_wait(arrived, want.need(space), now);
+        let record = sample.raw.record;
+        let walk = sample.walk.take().map(Ok).unwrap_or_else(|| {
+            let walk = self.knowledge.walk(&sample.raw, &sample.space, now, &patience)?;
+            sample.raw.copy = None;
+            if walk.kernel_lags {
+                self.lagging.insert(space, (sample.space.clone(), record));
             }
-        }
-        .and_then(|walk| self.names.stack(walk, &raw.kernel_frames, now, &patience));
-        match stack {
-            Err(want) => self.waiting.add(sample, want, now),
-            Ok(stack) => {
-                let named = Sample {
-                    time: time.on_wall_clock(),
-                    cpu_nanoseconds: self.period.as_nanos() as u64,
-                    labels: self.labeller.labels(&raw.record),
-                    stack: Arc::new(stack),
-                };
-                self.finished.push((named, raw.record.end == End::DEFERRED));
+            Ok(walk)
+        });
+        let described = walk.and_then(|walk| {
+            let described = self.knowledge.describe(&sample, &walk, now, &patience);
+            sample.walk = Some(walk);
+            described
+        });
+        match described {
+            Err(want) => self.waiting.add(sample, want),
+            Ok((labels, stack)) => {
+                let (time, stack) = (Time(record.time).on_wall_clock(), Arc::new(stack));
+                let named =
+                    Sample { time, cpu_nanoseconds: self.period.as_nanos() as u64, labels, stack };
+                self.finished.push((named, matches!(record.end, End::DEFERRED | End::OVER_BUDGET)));
             }
         }
     }
@@ -189,71 +193,13 @@ impl Resolver {
         }
         let Some(waiters) = self.waiting.remove(need) else { return };
         let now = Time::now();
-        self.learn(&waiters, found, now);
+        if matches!(found, Found::Nothing) {
+            self.monitor.tally().count("reads_abandoned", 1);
+        }
+        self.knowledge.learn(&waiters, found, now);
         waiters.samples.into_iter().for_each(|sample| self.advance(sample, now));
         if matches!(need, Need::Names(_) | Need::KernelNames) {
-            self.names.trim();
-        }
-    }
-
-    /// Records what a job found. Where it found nothing, records that, so that none asks again.
-    fn learn(&mut self, waiters: &Waiters, found: Found, now: Time) {
-        let Waiters { space, wants, .. } = waiters;
-        if matches!(found, Found::Nothing) {
-            *self.monitor.tally().faults.entry("reads_abandoned").or_default() += 1;
-        }
-        match (wants.first(), found) {
-            (Some(Want::Mappings) | None, _) => space.last_read.set(now),
-            (Some(Want::File(_)), found) => {
-                let (root, opened) = if let Found::Files(root, opened) = found {
-                    (root, opened)
-                } else {
-                    Default::default()
-                };
-                let failed = Contents::Failed { reason: Reason::UnreadableFile, at: now };
-                for (want, contents) in
-                    wants.iter().zip(opened.into_iter().chain(std::iter::repeat(failed)))
-                {
-                    if let Want::File(origin) = want {
-                        origin.contents.replace(contents);
-                    }
-                }
-                if root.is_some() {
-                    space.root.replace(root);
-                }
-            }
-            (Some(Want::Table(file, _)), Found::Table(Ok((table, fingerprint)))) => {
-                let wanted = wants.iter().filter_map(|want| match want {
-                    Want::Table(_, address) => Some(*address),
-                    _ => None,
-                });
-                self.tables.insert(file.key, &table, fingerprint, &wanted.collect::<Vec<_>>(), now);
-            }
-            (Some(Want::Table(file, _)), Found::Table(Err(reason))) => {
-                self.tables.fail(file.key, reason, now)
-            }
-            (Some(Want::Table(file, _)), _) => {
-                self.tables.fail(file.key, Reason::UnreadableFile, now)
-            }
-            (Some(Want::Cfi(file)), Found::Cfi(cfi)) => self.cfi.insert(file.key, cfi, now),
-            (Some(Want::Cfi(file)), _) => {
-                self.cfi.insert(file.key, Err(Reason::UnreadableFile), now)
-            }
-            (Some(Want::Names(file, addresses)), Found::Names(namer, named)) => {
-                self.names.learn(file, Some(*namer), addresses.iter().copied().zip(named), now);
-            }
-            (Some(Want::Names(file, addresses)), _) => {
-                self.names.learn(
-                    file,
-                    None,
-                    addresses.iter().map(|address| (*address, Vec::new())),
-                    now,
-                );
-            }
-            (Some(Want::KernelNames(addresses)), Found::KernelNames(symbols, named)) => {
-                self.names.learn_kernel(*symbols, addresses.iter().copied().zip(named));
-            }
-            (Some(Want::KernelNames(_)), _) => {}
+            self.knowledge.names.trim();
         }
     }
 
@@ -264,6 +210,7 @@ impl Resolver {
             until.is_none_or(|until| snapshot.time.end <= until)
         };
         for (need, pid, snapshot) in self.early.extract_if(.., is_due).collect::<Vec<_>>() {
+            self.growth += snapshot.regions.len();
             match need.and_then(|need| self.waiting.remove(need)) {
                 None => self.registry.space_at(pid, snapshot.time.start).merge(snapshot),
                 Some(waiters) => {
@@ -277,11 +224,15 @@ impl Resolver {
 
     /// Does what the samples that have just been advanced call for.
     fn act(&mut self) {
-        self.waiting.start_jobs(|need, waiters| self.jobs.submit(need, waiters, &mut self.names));
-        self.jobs.dispatch(Time::now());
+        self.waiting.start_jobs(|need, waiters| {
+            let work = self.library.prepare(need, waiters, &mut self.knowledge.names);
+            self.jobs.submit(need, waiters.space.pid, work);
+        });
+        let now = Time::now();
+        self.jobs.dispatch(now, |need| self.waiting.job_begun(need, now));
         for (_, (space, sample)) in self.lagging.drain() {
             if let Some(until) = self.until {
-                self.sets.publish(&space, &sample, &mut self.tables, until);
+                self.sets.publish(&space, &sample, &mut self.knowledge.tables, until);
             }
         }
         if self.finished.is_empty() {
@@ -300,12 +251,20 @@ impl Resolver {
     /// Lets go of what is no longer needed. Processes are forgotten only when `caught_up`.
     fn tidy(&mut self, caught_up: bool) {
         let now = Time::now();
-        if now.since(self.expired) < EXPIRY_INTERVAL {
+        let is_due = now.since(self.expired) >= EXPIRY_INTERVAL;
+        if is_due || self.growth > GROWTH_BETWEEN_TRIMS {
+            self.growth = 0;
+            let (memory, shed) = self.registry.trim(self.budget.history, now);
+            let mut tally = self.monitor.tally();
+            tally.memory.insert("mappings", memory);
+            tally.count("mappings_shed", shed);
+        }
+        if !is_due {
             return;
         }
         self.expired = now;
         let overdue = self.waiting.take_overdue(now);
-        let waited_in_vain = overdue.len() as u64;
+        self.monitor.tally().count("waits_timed_out", overdue.len() as u64);
         overdue.into_iter().for_each(|sample| self.advance(sample, now));
         if let Some(until) =
             self.until.filter(|until| caught_up && now.since(*until) < EXPIRY_INTERVAL)
@@ -313,25 +272,36 @@ impl Resolver {
             self.registry.expire(until, is_alive);
         }
         self.sets.expire(now, is_alive);
-        self.names.expire();
+        self.knowledge.names.expire();
+        self.library.files.expire(now);
         if now.since(self.swept) >= SWEEP_INTERVAL {
             self.swept = now;
             self.registry.sweep(now);
-            self.tables.sweep(now);
-            self.cfi.sweep(now);
-            self.names.sweep(now);
-            self.jobs.files.sweep();
+            self.knowledge.sweep(&self.library.files, now);
+            tuning::trim_heap();
         }
+        self.account();
+    }
+
+    /// Brings the monitor's faults and memory up to date.
+    fn account(&mut self) {
+        let before = std::mem::replace(&mut self.booted, Time(0).on_wall_clock());
+        let moved = self.booted.duration_since(before).unwrap_or_else(|back| back.duration());
+        let Knowledge { tables, names, cfi, .. } = &self.knowledge;
         let mut tally = self.monitor.tally();
-        *tally.faults.entry("waits_timed_out").or_default() += waited_in_vain;
+        tally.count("clock_steps", (moved > CLOCK_STEP).into());
+        tally.faults.extend(self.library.files.faults());
         tally.faults.extend([
-            ("shards_evicted", self.tables.evictions),
+            ("shards_evicted", tables.evictions),
+            ("shards_refused", tables.refusals),
             ("process_map_full", self.sets.refusals),
         ]);
         tally.memory.extend([
             ("tables", self.arenas.memory()),
-            ("names", self.names.memory()),
-            ("cfi", self.cfi.memory()),
+            ("names", names.memory()),
+            ("cfi", cfi.memory()),
+            ("files", self.library.files.memory()),
+            ("work", self.jobs.scheduler.memory()),
         ]);
     }
 }

@@ -22,16 +22,20 @@ pub(super) struct Owner {
     pub pid: u32,
     /// The device that the job reads, or zero.
     pub device: u64,
+    /// The bytes that it may take.
+    pub memory: u64,
 }
 
 pub(super) struct Scheduler<Key, Job> {
     queued: VecDeque<(Key, Owner, Job)>,
     running: Vec<(Key, Owner, Time)>,
+    memory: u64,
 }
 
 impl<Key: Copy + Eq, Job> Scheduler<Key, Job> {
-    pub fn new() -> Self {
-        Self { queued: VecDeque::new(), running: Vec::new() }
+    /// The jobs that run take at most `memory` bytes together, and none takes more alone.
+    pub fn new(memory: u64) -> Self {
+        Self { queued: VecDeque::new(), running: Vec::new(), memory }
     }
 
     pub fn submit(&mut self, key: Key, owner: Owner, job: Job) {
@@ -42,22 +46,28 @@ impl<Key: Copy + Eq, Job> Scheduler<Key, Job> {
         self.running.retain(|(running, ..)| *running != key);
     }
 
+    /// The bytes that are set aside for the jobs that run.
+    pub fn memory(&self) -> u64 {
+        self.running.iter().map(|(_, owner, _)| owner.memory).sum()
+    }
+
     pub fn has_queue(&self) -> bool {
         !self.queued.is_empty()
     }
 
     /// The oldest job that may begin `now`, which then counts as running.
-    pub fn next(&mut self, now: Time) -> Option<Job> {
+    pub fn next(&mut self, now: Time) -> Option<(Key, Job)> {
         let index = self.queued.iter().position(|(_, owner, _)| self.may_begin(owner, now))?;
         let (key, owner, job) = self.queued.remove(index)?;
         self.running.push((key, owner, now));
-        Some(job)
+        Some((key, job))
     }
 
     fn may_begin(&self, new: &Owner, now: Time) -> bool {
         let alike = || self.running.iter().filter(|(_, owner, _)| owner.urgent == new.urgent);
         let on_device = || alike().filter(|(_, owner, _)| owner.device == new.device);
         self.running.len() < MAX_RUNNING
+            && self.memory() + new.memory <= self.memory
             && alike().filter(|(.., began)| now.since(*began) < SLOW).count() < CONCURRENCY
             && on_device().count() < MAX_PER_DEVICE
             && on_device().all(|(_, owner, _)| owner.pid != new.pid)
@@ -69,9 +79,9 @@ mod tests {
     use super::*;
 
     fn scheduler(jobs: impl IntoIterator<Item = (u32, u64)>) -> Scheduler<usize, (u32, u64)> {
-        let mut scheduler = Scheduler::new();
+        let mut scheduler = Scheduler::new(100);
         for (key, (pid, device)) in jobs.into_iter().enumerate() {
-            scheduler.submit(key, Owner { urgent: false, pid, device }, (pid, device));
+            scheduler.submit(key, Owner { urgent: false, pid, device, memory: 1 }, (pid, device));
         }
         scheduler
     }
@@ -79,10 +89,22 @@ mod tests {
     #[test]
     fn a_process_with_many_files_leaves_room_for_another() {
         let mut scheduler = scheduler([(1, 1); 100].into_iter().chain([(2, 1)]));
-        let begun: Vec<_> = std::iter::from_fn(|| scheduler.next(Time(0))).collect();
+        let begun: Vec<_> =
+            std::iter::from_fn(|| scheduler.next(Time(0))).map(|job| job.1).collect();
         assert_eq!(begun, [(1, 1), (2, 1)]);
         scheduler.finish(0);
-        assert_eq!(scheduler.next(Time(0)), Some((1, 1)));
+        assert_eq!(scheduler.next(Time(0)), Some((1, (1, 1))));
+    }
+
+    #[test]
+    fn a_job_waits_for_memory() {
+        let mut scheduler = Scheduler::new(100);
+        (1..3).for_each(|pid| {
+            scheduler.submit(pid, Owner { urgent: false, pid, device: 1, memory: 60 }, ())
+        });
+        assert_eq!([scheduler.next(Time(0)), scheduler.next(Time(0))], [Some((1, ())), None]);
+        scheduler.finish(1);
+        assert_eq!(scheduler.next(Time(0)), Some((2, ())));
     }
 
     #[test]
@@ -90,7 +112,7 @@ mod tests {
         let mut scheduler = scheduler((0..100).map(|pid| (pid, 7)).chain([(100, 1)]));
         let seconds = (0..100).map(|second| Time(second * 1_000_000_000));
         let devices: Vec<_> =
-            seconds.filter_map(|now| scheduler.next(now)).map(|job| job.1).collect();
+            seconds.filter_map(|now| scheduler.next(now)).map(|job| job.1.1).collect();
         assert_eq!(devices, [7, 7, 7, 7, 1]);
     }
 }

@@ -2,6 +2,7 @@
 
 use std::{path::PathBuf, sync::Arc};
 
+use super::Budget;
 use crate::{profile::Labels, symbols::Debuginfod};
 
 /// Which processes to sample: those that match any field, or the whole host if all are empty.
@@ -30,6 +31,8 @@ pub struct Settings {
     pub frequency: u32,
     /// Which processes to sample.
     pub filter: Filter,
+    /// The most bytes of memory to use, in the kernel and in the daemon together.
+    pub memory_limit: u64,
     /// Labels to add to every sample.
     pub labels: Labels,
     /// Whether to turn on the kernel's run-time statistics for BPF, if the privilege is there.
@@ -39,11 +42,22 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// The memory limit unless another is given.
+    pub const DEFAULT_MEMORY_LIMIT: u64 = 256 << 20;
+
+    /// How the memory limit is divided on this host.
+    pub fn budget(&self) -> anyhow::Result<Budget> {
+        let cpus =
+            aya::util::nr_cpus().map_err(|(path, e)| anyhow::anyhow!("cannot read {path}: {e}"))?;
+        Budget::new(self.memory_limit, cpus as u32, self.frequency)
+    }
+
     /// Samples what `filter` lets through at `frequency`, with every other setting at its default.
     pub fn new(frequency: u32, filter: Filter) -> Self {
         Self {
             frequency,
             filter,
+            memory_limit: Self::DEFAULT_MEMORY_LIMIT,
             labels: Labels::default(),
             bpf_statistics: false,
             debuginfod: None,

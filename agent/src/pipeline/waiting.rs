@@ -10,10 +10,10 @@ use super::{
 };
 use crate::{clock::Time, process::AddressSpace, sampler::RawSample};
 
-/// How long samples wait for one job. Past it they do without, until the job does end.
+/// How long samples wait for a job that is running. Past it they do without, until the job does end.
 const JOB_PATIENCE: Duration = Duration::from_secs(5);
 /// How long one sample waits in all.
-const SAMPLE_PATIENCE: Duration = Duration::from_secs(12);
+const SAMPLE_PATIENCE: Duration = Duration::from_secs(30);
 
 /// A sample between the ring and the sink.
 pub(super) struct Pending {
@@ -31,8 +31,15 @@ pub(super) struct Waiters {
     pub samples: Vec<Pending>,
     /// What was wanted before the job began. Later samples ask again when it has ended.
     pub wants: Vec<Want>,
-    since: Time,
+    /// Whether its job has been made, and since when that is running.
     started: bool,
+    running: Option<Time>,
+}
+
+impl Waiters {
+    fn is_stuck(&self, now: Time) -> bool {
+        self.running.is_some_and(|since| now.since(since) >= JOB_PATIENCE)
+    }
 }
 
 #[derive(Default)]
@@ -44,18 +51,22 @@ pub(super) struct Waiting {
 impl Waiting {
     pub fn may_wait(&self, arrived: Time, need: Need, now: Time) -> bool {
         now.since(arrived) < SAMPLE_PATIENCE
-            && self.by_need.get(&need).is_none_or(|waiters| now.since(waiters.since) < JOB_PATIENCE)
+            && self.by_need.get(&need).is_none_or(|waiters| !waiters.is_stuck(now))
     }
 
-    pub fn add(&mut self, sample: Pending, want: Want, now: Time) {
+    pub fn add(&mut self, sample: Pending, want: Want) {
         let need = want.need(sample.space.id);
         let waiters = self.by_need.entry(need).or_insert_with(|| {
             self.unstarted.push(need);
             let (samples, wants) = Default::default();
-            Waiters { space: sample.space.clone(), samples, wants, since: now, started: false }
+            Waiters { space: sample.space.clone(), samples, wants, started: false, running: None }
         });
         if !waiters.started {
-            waiters.wants.push(want);
+            let want = match waiters.wants.first_mut() {
+                Some(first) => first.absorb(want),
+                None => Some(want),
+            };
+            waiters.wants.extend(want);
         }
         waiters.samples.push(sample);
     }
@@ -70,6 +81,10 @@ impl Waiting {
         }
     }
 
+    pub fn job_begun(&mut self, need: Need, now: Time) {
+        self.by_need.entry(need).and_modify(|waiters| waiters.running = Some(now));
+    }
+
     /// Ends a need, because its job has.
     pub fn remove(&mut self, need: Need) -> Option<Waiters> {
         self.by_need.remove(&need)
@@ -78,7 +93,7 @@ impl Waiting {
     /// Takes the samples that may wait no longer.
     pub fn take_overdue(&mut self, now: Time) -> Vec<Pending> {
         let overdue = self.by_need.values_mut().flat_map(|waiters| {
-            let stuck = now.since(waiters.since) >= JOB_PATIENCE;
+            let stuck = waiters.is_stuck(now);
             waiters
                 .samples
                 .extract_if(.., move |s| stuck || now.since(s.arrived) >= SAMPLE_PATIENCE)

@@ -1,20 +1,21 @@
 //! Settles a sample's user frames: checks the kernel's walk against the history, finishes it if
 //! it was deferred, and turns each pc into a place in a file.
 
-use std::{rc::Rc, sync::Arc, time::Duration};
+use std::{rc::Rc, time::Duration};
 
-use cairn_ebpf::record::End as KernelEnd;
+use cairn_ebpf::record::{End as KernelEnd, zero_is_root};
 use cairn_unwind_tables::{AllRegisters, Cfi, Code, End, FileAddress, Kind, Pc, Rule, Stop, walk};
 
 use super::{
+    allowance::thread_time,
     cfi_cache::CfiCache,
-    need::{Patience, Want},
+    need::{Located, Patience, Want},
 };
 use crate::{
     clock::Time,
-    process::{AddressSpace, Contents, History, MappedFile, Mapping, Origin},
+    process::{AddressSpace, Contents, History, Mapping, Origin},
     profile::Reason,
-    sampler::{Lookup, RETRY_AFTER, RawSample, StackCopy, Tables},
+    sampler::{Lookup, RawSample, StackCopy, Tables},
 };
 
 /// How often `/proc` is read for a process because a pc lies in no known mapping.
@@ -22,7 +23,7 @@ const REREAD_AFTER: Duration = Duration::from_secs(1);
 
 /// Where a frame's code is. No address in a process goes further than this.
 pub(super) enum Place {
-    File(Arc<MappedFile>, FileAddress),
+    File(Located),
     /// At this offset of a file that could not be used.
     Unusable(Rc<Origin>, u64),
     /// In code that was generated at run time.
@@ -49,9 +50,13 @@ pub(super) struct Scene<'a> {
     pub history: &'a History,
     pub time: Time,
     pub now: Time,
+    pub stack_top: u64,
     pub tables: &'a Tables,
     pub cfi: &'a CfiCache,
     pub patience: Patience<'a>,
+    /// Whether the general unwinder may run, and this thread's CPU time when it began to.
+    pub may_evaluate: bool,
+    pub evaluating_since: Option<Duration>,
 }
 
 impl<'a> Scene<'a> {
@@ -75,6 +80,7 @@ impl<'a> Scene<'a> {
                 )?
             }
             copy => match (self.cut_where_stale(sample, &mut frames), copy) {
+                (Some(Reason::NoMapping), _) => Some(self.unmapped()?),
                 (Some(reason), _) => Some(reason),
                 (None, Some(copy)) => {
                     frames.pop();
@@ -138,40 +144,44 @@ impl<'a> Scene<'a> {
         top: AllRegisters,
         frames: &mut Vec<Pc>,
     ) -> Result<Option<Reason>, Want> {
-        let mut beyond_copy = false;
+        let (mut beyond_copy, mut last_read) = (false, 0);
         let mut memory = |address| {
             let word = copy.word(address);
             beyond_copy = word.is_none() && !copy.spans(address);
+            last_read = address;
             word
         };
         Ok(Some(match walk(top, self, &mut memory, frames) {
             End::Stopped(Stop::Root) => return Ok(None),
+            End::Stopped(Stop::ZeroReturn) if zero_is_root(last_read, self.stack_top) => {
+                return Ok(None);
+            }
             End::Missing(Obstacle::Wait(want)) => return Err(want),
             End::Missing(Obstacle::Fail(reason)) => reason,
             End::Stopped(Stop::Unreadable) if beyond_copy => Reason::CopyLimit,
             End::Stopped(Stop::Unreadable) => Reason::UnreadableStack,
             End::Stopped(Stop::NoCfi) => Reason::NoCfi,
             End::Stopped(Stop::TooComplex) if copy.deferral.resumes != 0 => Reason::CopyLimit,
-            End::Stopped(Stop::BadCfi | Stop::TooComplex) => Reason::BadCfi,
+            End::Stopped(Stop::BadCfi | Stop::TooComplex | Stop::ZeroReturn) => Reason::BadCfi,
             End::DepthLimit => Reason::DepthLimit,
-            End::NoMapping(_) => {
-                // `mremap` sends no record.
-                let rested = self.now.since(self.space.last_read.get()) > REREAD_AFTER;
-                if rested && self.may_read_mappings() {
-                    return Err(Want::Mappings);
-                }
-                Reason::NoMapping
-            }
+            End::NoMapping(_) => self.unmapped()?,
         }))
+    }
+
+    /// `mremap` sends no record, so `/proc` may know of a mapping that the history lacks.
+    fn unmapped(&self) -> Result<Reason, Want> {
+        let rested = self.now.since(self.space.last_read.get()) > REREAD_AFTER;
+        if rested && self.may_read_mappings() { Err(Want::Mappings) } else { Ok(Reason::NoMapping) }
     }
 
     fn places(&self, frames: &[Pc]) -> Result<Vec<Place>, Want> {
         let mut places = Vec::with_capacity(frames.len());
         for (pc, mapping) in frames.iter().map_while(|pc| Some((pc, self.mapping(*pc)?))) {
             places.push(match self.locate(mapping, *pc) {
-                Ok(Some((file, address))) => {
-                    self.tables.touch(&file.key, address, self.now);
-                    Place::File(file, address)
+                Ok(Some(located)) => {
+                    self.tables.touch(&located.file.key, located.address, self.now);
+                    located.file.touch(self.now);
+                    Place::File(located)
                 }
                 Ok(None) => Place::Generated,
                 Err(Obstacle::Wait(want)) => return Err(want),
@@ -189,20 +199,15 @@ impl<'a> Scene<'a> {
     }
 
     /// The ELF file that `pc` is in, if it is in one, and its address there.
-    fn locate(
-        &self,
-        mapping: &Mapping,
-        pc: Pc,
-    ) -> Result<Option<(Arc<MappedFile>, FileAddress)>, Obstacle> {
-        match &*mapping.origin.contents.borrow() {
-            Contents::Failed { reason, at } if self.now.since(*at) < RETRY_AFTER => {
-                Err(Obstacle::Fail(*reason))
-            }
-            Contents::Unopened | Contents::Failed { .. } => {
-                Err(self.want(Want::File(mapping.origin.clone())))
-            }
-            contents => {
-                Ok(contents.locate(pc.address().0).map(|(file, address)| (file.clone(), address)))
+    fn locate(&self, mapping: &Mapping, pc: Pc) -> Result<Option<Located>, Obstacle> {
+        let origin = &mapping.origin;
+        match origin.contents.borrow().seen_from(self.space.id, self.now) {
+            Contents::Failed { reason, .. } => Err(Obstacle::Fail(*reason)),
+            Contents::Unopened => Err(self.want(Want::File(origin.clone()))),
+            Contents::Raw => Ok(None),
+            Contents::Elf { file, bias } => {
+                let address = FileAddress(pc.address().0.wrapping_sub(*bias));
+                Ok(Some(Located { file: file.clone(), address, origin: origin.clone() }))
             }
         }
     }
@@ -227,9 +232,9 @@ impl Code for Scene<'_> {
         let Some(mapping) = self.mapping(pc) else { return Ok(None) };
         let rule = match self.locate(mapping, pc)? {
             None => None,
-            Some((file, address)) => match self.tables.rule(&file.key, address, self.now) {
+            Some(located) => match self.tables.rule(&located.file.key, located.address, self.now) {
                 Lookup::Found(rule) => rule,
-                Lookup::Unloaded => return Err(self.want(Want::Table(file, address))),
+                Lookup::Unloaded => return Err(self.want(Want::Table(located))),
                 Lookup::Unusable(reason) => return Err(Obstacle::Fail(reason)),
             },
         };
@@ -238,11 +243,15 @@ impl Code for Scene<'_> {
 
     fn cfi(&mut self, pc: Pc) -> Result<Option<(&Cfi, FileAddress)>, Obstacle> {
         let Some(mapping) = self.mapping(pc) else { return Ok(None) };
-        let Some((file, address)) = self.locate(mapping, pc)? else { return Ok(None) };
-        match self.cfi.get(&file.key, self.now) {
-            Some(Ok(cfi)) => Ok(Some((cfi, address))),
+        let Some(located) = self.locate(mapping, pc)? else { return Ok(None) };
+        if !self.may_evaluate {
+            return Err(Obstacle::Fail(Reason::DeferredBudget));
+        }
+        self.evaluating_since.get_or_insert_with(thread_time);
+        match self.cfi.get(&located.file.key, self.now) {
+            Some(Ok(cfi)) => Ok(Some((cfi, located.address))),
             Some(Err(reason)) => Err(Obstacle::Fail(reason)),
-            None => Err(self.want(Want::Cfi(file))),
+            None => Err(self.want(Want::Cfi(located))),
         }
     }
 }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, bail};
-use cairn_ebpf::config::Cgroup;
+use cairn_ebpf::config::{Cgroup, MAX_HIERARCHIES};
 use procfs::process::Process;
 
 /// A mounted cgroup hierarchy.
@@ -100,4 +100,20 @@ pub fn members(directory: &Path) -> Vec<u32> {
             .extend(entries.filter(|e| e.file_type().is_ok_and(|t| t.is_dir())).map(|e| e.path()));
     }
     pids
+}
+
+/// The hierarchies of v1 to take a label from where v2 has none, best first. They need not be
+/// mounted here.
+pub fn labelled_hierarchies() -> [u32; MAX_HIERARCHIES] {
+    let memberships =
+        Process::myself().and_then(|this| this.cgroups()).map(|all| all.0).unwrap_or_default();
+    let mut ids = ["name=systemd", "pids", "cpu", "memory"].into_iter().filter_map(|controller| {
+        Some(
+            memberships
+                .iter()
+                .find(|it| it.controllers.iter().any(|name| name == controller))?
+                .hierarchy,
+        )
+    });
+    std::array::from_fn(|_| ids.next().unwrap_or(0))
 }

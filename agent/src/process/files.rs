@@ -1,137 +1,32 @@
-//! Finds the file behind a region, and makes sure that it is that file.
+//! Opens what processes have mapped. Each file is open once, however many processes map it.
 
 use std::{
-    fmt,
     fs::File,
     io,
     os::unix::fs::FileExt,
-    path::PathBuf,
-    sync::{Arc, LazyLock, Mutex, PoisonError, Weak},
-    time::{Duration, SystemTime},
+    sync::{
+        Arc, LazyLock, Mutex, Weak,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
 };
 
-use cairn_unwind_tables::{Error, FileAddress, elf::Elf};
+use cairn_unwind_tables::{Error, elf::Elf};
 use foldhash::HashMap;
-use rustix::fs::{Statx, StatxTimestamp};
 
 use super::{
-    Backing, Region, Root, Snapshot,
+    Backing, Contents, FileKey, MappedFile, Region, Snapshot, Whereabouts,
+    descriptors::{Descriptor, Descriptors, Opened, Pin},
+    fuse::{FuseFile, Readers, is_fuse},
+    lock,
     open::{self, Found},
+    reason_for,
 };
-use crate::{
-    clock::Time,
-    profile::{Module, Reason},
-};
+use crate::clock::Time;
 
-/// Tells one state of one file from any other. What was read of a file is kept under this.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct FileKey {
-    /// The device of its file system.
-    pub device: u64,
-    inode: u64,
-    size: u64,
-    modified: (i64, u32),
-    changed: (i64, u32),
-}
-
-impl From<&Statx> for FileKey {
-    fn from(status: &Statx) -> Self {
-        Self {
-            device: rustix::fs::makedev(status.stx_dev_major, status.stx_dev_minor),
-            inode: status.stx_ino,
-            size: status.stx_size,
-            modified: (status.stx_mtime.tv_sec, status.stx_mtime.tv_nsec),
-            changed: (status.stx_ctime.tv_sec, status.stx_ctime.tv_nsec),
-        }
-    }
-}
-
-/// An open ELF file. It is closed when no remembered mapping has it.
-pub struct MappedFile {
-    /// What it was when it was opened.
-    pub key: FileKey,
-    /// Its headers, and its bytes.
-    pub elf: Elf,
-    /// Its path for the first process that mapped it.
-    pub path: PathBuf,
-    /// Its name and build ID.
-    pub module: Arc<Module>,
-    descriptor: Option<Arc<File>>,
-}
-
-impl MappedFile {
-    fn new(key: FileKey, elf: Elf, backing: &Backing, descriptor: Option<Arc<File>>) -> Arc<Self> {
-        let path = backing.path().to_owned();
-        let module = Module {
-            name: path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
-            build_id: elf.build_id().iter().flatten().map(|byte| format!("{byte:02x}")).collect(),
-        };
-        Arc::new(Self { key, elf, path, module: Arc::new(module), descriptor })
-    }
-
-    /// Whether it has been written since it was opened, so that what was read may be another's.
-    pub fn is_rewritten(&self) -> bool {
-        let status = self.descriptor.as_ref().and_then(|file| open::status(file).ok());
-        let now = status.map_or(self.key, |status| FileKey::from(&status));
-        (now.size, now.modified) != (self.key.size, self.key.modified)
-    }
-
-    /// What to subtract from an address in `region` to get the address in this file.
-    fn bias(&self, region: &Region) -> Option<u64> {
-        let (offset, length) = (region.offset, region.addresses.end - region.addresses.start);
-        let overlapping = self.elf.loaded_segments().filter(|segment| {
-            segment.offset < offset.saturating_add(length)
-                && offset < segment.offset + segment.file_size
-        });
-        // Segments can share a page of the file. The loader maps each from its first page to its
-        // last, and a fixed-position executable at its own addresses.
-        let candidates = overlapping.map(|segment| {
-            let bias = region.addresses.start.wrapping_sub(offset);
-            let bias = bias.wrapping_add(segment.offset).wrapping_sub(segment.address.0);
-            let first = segment.offset & !0xfff;
-            let pages = (segment.offset + segment.file_size).next_multiple_of(0x1000) - first;
-            ((!segment.executable, bias != 0, first != offset, pages != length), bias)
-        });
-        candidates.min_by_key(|(misfit, _)| *misfit).map(|(_, bias)| bias)
-    }
-}
-
-impl fmt::Debug for MappedFile {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.path.fmt(f)
-    }
-}
-
-/// What is in a region.
-#[derive(Clone, Debug)]
-pub enum Contents {
-    /// It has not been looked at.
-    Unopened,
-    /// Code that is not from an ELF file.
-    Raw,
-    /// Part of an ELF file.
-    Elf {
-        /// The file.
-        file: Arc<MappedFile>,
-        /// The address in the process minus the address in the file.
-        bias: u64,
-    },
-    /// A file that could not be used.
-    Failed {
-        /// Why not.
-        reason: Reason,
-        /// When it was tried.
-        at: Time,
-    },
-}
-
-impl Contents {
-    /// The file, and where it has the process's `address`.
-    pub fn locate(&self, address: u64) -> Option<(&Arc<MappedFile>, FileAddress)> {
-        let Self::Elf { file, bias } = self else { return None };
-        Some((file, FileAddress(address.wrapping_sub(*bias))))
-    }
-}
+/// The headers of a usual file take no more than this.
+const USUAL_BYTES: u64 = 8 << 10;
+/// How many places of moved text are compared with its file, and how many bytes at each.
+const PROBES: (u64, u64) = (4, 256);
 
 /// Every 64-bit process has the same vDSO as the daemon.
 static VDSO: LazyLock<Option<Arc<MappedFile>>> = LazyLock::new(|| {
@@ -142,93 +37,188 @@ static VDSO: LazyLock<Option<Arc<MappedFile>>> = LazyLock::new(|| {
     Some(MappedFile::new(FileKey::default(), Elf::open(image).ok()?, &Backing::Vdso, None))
 });
 
-/// The files that are open, so that each is open once however many processes map it.
+/// The files that remembered mappings have. Its methods that take [`Whereabouts`] can wait on a
+/// file system.
 #[derive(Default)]
-pub struct Files(Mutex<HashMap<FileKey, Weak<MappedFile>>>);
+pub struct Files {
+    /// Each with the bytes that it holds.
+    known: Mutex<HashMap<FileKey, (Weak<MappedFile>, u64)>>,
+    memory: AtomicU64,
+    limit: u64,
+    descriptors: Descriptors,
+    readers: Arc<Readers>,
+    unreadable: AtomicU64,
+}
 
 impl Files {
-    /// Opens what `pid` was `seen` to have in `region`. This can wait on a file system.
-    pub fn open(&self, pid: u32, root: Option<&Root>, region: &Region, seen: Time) -> Contents {
+    /// Files whose headers take at most `limit` bytes.
+    pub fn new(limit: u64) -> Self {
+        Self { limit, ..Self::default() }
+    }
+
+    /// Opens what the address space `space` was `seen` to have in `region`.
+    pub fn open(
+        &self,
+        whereabouts: &Whereabouts,
+        space: u64,
+        region: &Region,
+        seen: Time,
+    ) -> Contents {
         let opened = match region.backing {
-            Backing::Anonymous => return Contents::Raw,
+            Backing::Anonymous => Err(Error::NotElf),
             Backing::Vdso => VDSO.clone().ok_or(Error::Malformed("vDSO")),
-            Backing::File { inode, .. } => self.open_file(pid, root, region, inode, seen),
+            Backing::File { .. } => self.open_file(whereabouts, region, seen),
         };
         match opened {
             Ok(file) => {
                 file.bias(region).map_or(Contents::Raw, |bias| Contents::Elf { file, bias })
             }
-            Err(Error::NotElf) => Contents::Raw,
+            Err(Error::NotElf) => {
+                self.moved_text(whereabouts, region, seen).unwrap_or(Contents::Raw)
+            }
             Err(error) => {
-                tracing::debug!(pid, "cannot use {:?}: {error}", region.backing.path());
-                Contents::Failed { reason: reason_for(&error), at: Time::now() }
+                self.unreadable.fetch_add(1, Relaxed);
+                tracing::debug!(
+                    pid = whereabouts.pids[0],
+                    "cannot use {:?}: {error}",
+                    region.backing.path()
+                );
+                Contents::Failed { reason: reason_for(&error), at: Time::now(), space }
             }
         }
     }
 
-    /// Drops the entries of closed files.
-    pub fn sweep(&self) {
-        self.lock().retain(|_, file| file.strong_count() > 0);
+    /// Runs `read` while `file`, which was `seen` in `region`, is open. Gives nothing if the file
+    /// cannot be had again, or has been written, so that what was read may be another's.
+    pub fn read<T>(
+        &self,
+        whereabouts: &Whereabouts,
+        (region, seen): (&Region, Time),
+        file: &MappedFile,
+        read: impl FnOnce() -> T,
+    ) -> Option<T> {
+        let Some(descriptor) = &file.descriptor else { return Some(read()) };
+        let pin = descriptor.pin().or_else(|| {
+            self.descriptors.make_room();
+            let mut regions = std::iter::once(region).chain(region.former.as_deref());
+            let found = regions.find_map(|region| {
+                let found = whereabouts.find(region, seen).ok()?;
+                FileKey::from(&found.status).has_contents_of(file.key).then_some(found)
+            });
+            self.install(descriptor, found?).ok()
+        })?;
+        let is_unchanged = || pin.0.key().is_some_and(|now| now.has_contents_of(file.key));
+        let result = is_unchanged().then(read).filter(|_| is_unchanged());
+        drop(pin);
+        if result.is_none() {
+            descriptor.close();
+        }
+        result
+    }
+
+    /// Whether any remembered mapping has the file.
+    pub fn is_mapped(&self, key: &FileKey) -> bool {
+        *key == FileKey::default()
+            || lock(&self.known).get(key).is_some_and(|(file, _)| file.strong_count() > 0)
+    }
+
+    /// Closes the files that are not being sampled, and forgets those that nothing maps.
+    pub fn expire(&self, now: Time) {
+        self.descriptors.close_idle(now);
+        self.readers.reap();
+        let mut known = lock(&self.known);
+        known.retain(|_, (file, _)| file.strong_count() > 0);
+        self.memory.store(known.values().map(|(_, bytes)| bytes).sum(), Relaxed);
+    }
+
+    /// The bytes that the files' headers take.
+    pub fn memory(&self) -> u64 {
+        self.memory.load(Relaxed)
+    }
+
+    /// What has gone wrong, by the names of the counters.
+    pub fn faults(&self) -> [(&'static str, u64); 3] {
+        [
+            ("files_unreadable", self.unreadable.load(Relaxed)),
+            ("reads_timed_out", self.readers.timeouts.load(Relaxed)),
+            ("descriptors_recycled", self.descriptors.recycled.load(Relaxed)),
+        ]
     }
 
     fn open_file(
         &self,
-        pid: u32,
-        root: Option<&Root>,
+        whereabouts: &Whereabouts,
         region: &Region,
-        inode: u64,
         seen: Time,
     ) -> Result<Arc<MappedFile>, Error> {
-        let path = region.backing.path();
-        // overlayfs may put a layer's number in the high bits, and keeps the old number of a file
-        // that it has copied up.
-        let same_inode = |found: &Found| found.status.stx_ino as u32 == inode as u32;
-        let same_path = |found: &Found| found.path().is_ok_and(|now| now == path);
-        let mapped = Found::mapped_by(pid, region).ok().filter(|f| same_inode(f) || same_path(f));
-        // Inode numbers are reused at once, so a file's times must show that it is not newer than
-        // the mapping. One that is still mapped may have been unlinked, which changes its ctime.
-        let (written, found) = match mapped {
-            Some(found) => (found.status.stx_mtime, found),
-            None => {
-                let found = root.ok_or(io::Error::other("its process is gone"))?.find(path)?;
-                if !same_inode(&found) {
-                    return Err(io::Error::other("another file has its path").into());
-                }
-                (found.status.stx_ctime, found)
-            }
-        };
+        self.descriptors.make_room();
+        let found = whereabouts.find(region, seen)?;
         let key = FileKey::from(&found.status);
-        let known = self.lock().get(&key).and_then(Weak::upgrade);
-        let file = match known {
-            Some(file) => file,
-            None => {
-                let descriptor = Arc::new(found.open()?);
-                let elf = Elf::open(descriptor.clone())?;
-                let file = MappedFile::new(key, elf, &region.backing, Some(descriptor));
-                self.lock().insert(key, Arc::downgrade(&file));
-                file
+        let known = lock(&self.known).get(&key).and_then(|(file, _)| file.upgrade());
+        if let Some(file) = known {
+            if let Some(closed) = file.descriptor.as_ref().filter(|it| it.pin().is_none()) {
+                self.install(closed, found)?;
             }
-        };
-        if (seen.on_wall_clock()..=SystemTime::now()).contains(&system_time(written)) {
-            return Err(io::Error::other("it has been written since it was mapped").into());
+            return Ok(file);
         }
+        let descriptor = Descriptor::new(found.status.stx_size, is_fuse(key.device));
+        let pin = self.install(&descriptor, found)?;
+        let file =
+            MappedFile::new(key, Elf::open(descriptor.clone())?, &region.backing, Some(descriptor));
+        // A part that could not be read counts as absent, so that must not have been the server.
+        pin.0.key().ok_or(io::Error::from(io::ErrorKind::TimedOut))?;
+        // Files with unusually many headers leave half of the room to the others.
+        let bytes = file.memory();
+        if self.memory() + bytes > if bytes > USUAL_BYTES { self.limit / 2 } else { self.limit } {
+            return Err(io::Error::from(io::ErrorKind::OutOfMemory).into());
+        }
+        self.memory.fetch_add(bytes, Relaxed);
+        lock(&self.known).insert(key, (Arc::downgrade(&file), bytes));
         Ok(file)
     }
 
-    fn lock(&self) -> std::sync::MutexGuard<'_, HashMap<FileKey, Weak<MappedFile>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    fn install(&self, descriptor: &Arc<Descriptor>, found: Found) -> io::Result<Pin> {
+        let opened = if descriptor.is_on_fuse {
+            let device = FileKey::from(&found.status).device;
+            Opened::Fuse(FuseFile::new(found.into_place(), device, self.readers.clone()))
+        } else {
+            Opened::Local(found.open()?)
+        };
+        Ok(self.descriptors.install(descriptor, opened))
     }
-}
 
-fn system_time(stamp: StatxTimestamp) -> SystemTime {
-    let since_epoch = Duration::new(stamp.tv_sec.clamp(0, 1 << 40) as u64, stamp.tv_nsec);
-    SystemTime::UNIX_EPOCH + since_epoch
-}
-
-/// How a stack that needs a file is marked, when reading the file gave `error`.
-pub fn reason_for(error: &Error) -> Reason {
-    match error {
-        Error::Io(_) => Reason::UnreadableFile,
-        _ => Reason::MalformedFile,
+    /// Programs copy their text to huge pages, at the same addresses. That is believed if the
+    /// process's memory equals the file that was there.
+    fn moved_text(
+        &self,
+        whereabouts: &Whereabouts,
+        region: &Region,
+        seen: Time,
+    ) -> Option<Contents> {
+        let former = region.former.as_deref()?;
+        let file = self.open_file(whereabouts, former, seen).ok()?;
+        let bias = file.bias(former)?;
+        let (start, end) =
+            (region.addresses.start.wrapping_sub(bias), region.addresses.end.wrapping_sub(bias));
+        let (first, offset, length) =
+            file.elf.loaded_segments().filter(|s| s.executable).find_map(|segment| {
+                let (first, last) =
+                    (start.max(segment.address.0), end.min(segment.addresses().end.0));
+                (first < last)
+                    .then(|| (first, segment.offset + first - segment.address.0, last - first))
+            })?;
+        let memory = whereabouts.pids.iter().find_map(|pid| open::memory(*pid))?;
+        let is_copy = self.read(whereabouts, (former, seen), &file, || {
+            (0..PROBES.0).map(|probe| probe * length / PROBES.0).all(|skipped| {
+                let size = PROBES.1.min(length - skipped);
+                let mut running = vec![0; size as usize];
+                memory.read_exact_at(&mut running, (first + skipped).wrapping_add(bias)).is_ok()
+                    && file
+                        .elf
+                        .read("code", offset + skipped, size, size)
+                        .is_ok_and(|bytes| bytes == running)
+            })
+        });
+        is_copy?.then_some(Contents::Elf { file, bias })
     }
 }

@@ -1,6 +1,6 @@
 //! The executable mappings of one address space, by time.
 
-use std::{collections::VecDeque, ops::Range, rc::Rc};
+use std::{cell::Cell, collections::VecDeque, ops::Range, rc::Rc};
 
 use super::{Backing, Mapping, Origin, Region, Snapshot};
 use crate::clock::Time;
@@ -17,12 +17,14 @@ pub struct History {
     present: Rc<Vec<Mapping>>,
     /// Each with the time that it ended, oldest first.
     replaced: VecDeque<(Mapping, Time)>,
+    /// The bytes of each, unless they have changed since they were counted.
+    memory: Cell<Option<(usize, usize)>>,
 }
 
 impl History {
     /// The history of a forked child.
     pub fn fork(&self) -> Self {
-        Self { present: self.present.clone(), replaced: VecDeque::new() }
+        Self { present: self.present.clone(), ..Self::default() }
     }
 
     /// The mappings now, by address.
@@ -48,10 +50,64 @@ impl History {
     /// Records a side-band report. Returns false if there are too many mappings to keep it.
     ///
     /// A file that is mapped again counts as new, since it may have been rewritten in between.
-    pub fn map(&mut self, time: Time, region: Region) -> bool {
+    pub fn map(&mut self, time: Time, mut region: Region) -> bool {
+        let overlapped = &self.present[self.overlapping(&region.addresses)];
+        overlapped.iter().for_each(|old| region.succeed(&old.origin.region));
+        if region.is_generated() && self.grow(time, &region) {
+            return true;
+        }
         let anonymous = region.backing == Backing::Anonymous;
         let stays = |old: &Mapping| anonymous && old.origin.region.backing == Backing::Anonymous;
         self.overlay(Origin::new(region, time), time, time, stays)
+    }
+
+    /// Roughly the bytes that it holds. What is shared with relatives counts in part.
+    pub fn memory(&self) -> usize {
+        let own = |mapping: &Mapping| {
+            size_of::<Mapping>()
+                + mapping.origin.region.memory() / Rc::strong_count(&mapping.origin)
+        };
+        let (present, replaced) = self.memory.get().unwrap_or_else(|| {
+            (
+                self.present.iter().map(own).sum(),
+                self.replaced.iter().map(|(mapping, _)| own(mapping)).sum(),
+            )
+        });
+        self.memory.set(Some((present, replaced)));
+        present / Rc::strong_count(&self.present) + replaced
+    }
+
+    /// A JIT makes its memory executable bit by bit. All of it is alike, so it becomes one mapping.
+    fn grow(&mut self, time: Time, region: &Region) -> bool {
+        let Range { start, end } = region.addresses;
+        let touched = self.overlapping(&(start.saturating_sub(1)..end.saturating_add(1)));
+        let mut parts = self.present[touched.clone()].iter();
+        let Some(first) = parts.position(|old| old.origin.region.is_generated()) else {
+            return false;
+        };
+        let generated = self.present[touched.start + first..touched.end].iter();
+        let count = generated.take_while(|old| old.origin.region.is_generated()).count();
+        let joined = touched.start + first..touched.start + first + count;
+        let overlapped = self.overlapping(&region.addresses);
+        // A sample from before now may belong to a file that was here.
+        let had_a_file = self
+            .replaced
+            .iter()
+            .any(|(old, _)| old.addresses.start < end && start < old.addresses.end);
+        if had_a_file
+            || (!overlapped.is_empty()
+                && (overlapped.start < joined.start || overlapped.end > joined.end))
+        {
+            return false;
+        }
+        let parts = &self.present[joined.clone()];
+        let addresses =
+            start.min(parts[0].addresses.start)..end.max(parts[count - 1].addresses.end);
+        let since = parts.iter().map(|old| old.since).min().unwrap_or(time);
+        let whole = Mapping { addresses, since, origin: parts[0].origin.clone() };
+        Rc::make_mut(&mut self.present).splice(joined, [whole]);
+        self.memory.take();
+        true
     }
 
     /// Merges what `/proc` showed. Side-band records up to the end of its reading have been
@@ -70,10 +126,13 @@ impl History {
         };
         let (kept, unmapped): (Vec<_>, Vec<_>) = self.present.iter().cloned().partition(confirmed);
         self.present = Rc::new(kept);
+        self.memory.take();
         for mapping in unmapped {
             self.remember(mapping, ended);
         }
-        for region in regions {
+        for mut region in regions {
+            let overlapped = &self.present[self.overlapping(&region.addresses)];
+            overlapped.iter().for_each(|old| region.succeed(&old.origin.region));
             // With no record lost, code that fills a hole came before the records, or by `mremap`.
             let first_here = doubtful_since.is_none()
                 && self.present[self.overlapping(&region.addresses)]
@@ -89,6 +148,7 @@ impl History {
     /// Forgets what was replaced before `time`.
     pub fn forget_before(&mut self, time: Time) {
         self.replaced.retain(|(_, ended)| *ended >= time);
+        self.memory.take();
         if self.replaced.is_empty() {
             self.replaced.shrink_to_fit();
         }
@@ -112,6 +172,7 @@ impl History {
             return start >= end;
         }
         let new = Mapping { addresses: start..end, since, origin };
+        self.memory.take();
         let overlapped = self.overlapping(&new.addresses);
         let mut pieces = Vec::new();
         let mut done = start;
@@ -149,7 +210,7 @@ mod tests {
     use super::*;
 
     fn file(inode: u64, addresses: Range<u64>) -> Region {
-        Region { addresses, offset: 0, backing: Backing::new(1, inode, b"/lib/a.so") }
+        Region::new(addresses, 0, Backing::new(1, inode, b"/lib/a.so"))
     }
 
     fn inode_at(history: &History, time: u64, address: u64) -> Option<u64> {
@@ -160,7 +221,16 @@ mod tests {
     }
 
     fn snapshot(time: u64, regions: Vec<Region>) -> Snapshot {
-        Snapshot { time: Time(time)..Time(time + 1), regions }
+        Snapshot { time: Time(time)..Time(time + 1), regions, executable: None }
+    }
+
+    #[test]
+    fn generated_code_that_grows_page_by_page_stays_one_mapping() {
+        let mut history = History::default();
+        history.map(Time(0), file(1, 0..10));
+        (1..50_000).for_each(|pages| assert!(history.map(Time(pages), file(0, 10..10 + pages))));
+        let addresses: Vec<_> = history.present().iter().map(|it| it.addresses.clone()).collect();
+        assert_eq!(addresses, [0..10, 10..50_009]);
     }
 
     #[test]

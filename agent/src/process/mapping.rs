@@ -67,9 +67,51 @@ pub struct Region {
     pub offset: u64,
     /// What is behind it.
     pub backing: Backing,
+    /// Only a `former` region can be anything else.
+    pub executable: bool,
+    /// A region of the file that this one has taken the place of, and so may be a copy of.
+    pub former: Option<Box<Region>>,
 }
 
 impl Region {
+    /// An executable region.
+    pub fn new(addresses: Range<u64>, offset: u64, backing: Backing) -> Self {
+        Self { addresses, offset, backing, executable: true, former: None }
+    }
+
+    /// Whether it is memory of no file, and no copy of one.
+    pub(super) fn is_generated(&self) -> bool {
+        self.backing == Backing::Anonymous && self.former.is_none()
+    }
+
+    /// Whether it has no file, or one of those that programs copy their text to.
+    pub(super) fn may_be_a_copy(&self) -> bool {
+        let name = self.backing.path().as_os_str().as_bytes();
+        let is_scratch =
+            name.starts_with(b"/memfd:") || name.windows(4).any(|part| part == b"huge");
+        self.backing == Backing::Anonymous || (is_scratch && self.offset == 0)
+    }
+
+    /// Notes that it lies where `other` suggests that a file was.
+    pub(super) fn succeed(&mut self, other: &Self) {
+        let other = other
+            .former
+            .as_deref()
+            .filter(|_| other.backing == Backing::Anonymous)
+            .unwrap_or(other);
+        if self.former.is_none()
+            && matches!(other.backing, Backing::File { .. })
+            && other.backing != self.backing
+        {
+            self.former = Some(Box::new(Self { former: None, ..other.clone() }));
+        }
+    }
+
+    pub(super) fn memory(&self) -> usize {
+        let former = self.former.as_ref().map_or(0, |former| former.memory());
+        size_of::<Origin>() + 32 + self.backing.path().as_os_str().len() + former
+    }
+
     /// The offset in the file of `address`.
     pub fn offset_of(&self, address: u64) -> u64 {
         address.wrapping_sub(self.addresses.start).wrapping_add(self.offset)
@@ -99,10 +141,7 @@ pub struct Origin {
 
 impl Origin {
     pub(super) fn new(region: Region, seen: Time) -> Rc<Self> {
-        let contents = match region.backing {
-            Backing::Anonymous => Contents::Raw,
-            _ => Contents::Unopened,
-        };
+        let contents = if region.is_generated() { Contents::Raw } else { Contents::Unopened };
         Rc::new(Self { region, seen, contents: RefCell::new(contents) })
     }
 }

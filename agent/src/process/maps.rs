@@ -7,11 +7,15 @@ use std::{
     fs::{self, File},
     io::{self, BufRead, BufReader},
     ops::Range,
+    os::unix::ffi::OsStrExt,
     path::PathBuf,
 };
 
 use super::{Backing, Region, history::MAX_MAPPINGS};
 use crate::clock::Time;
+
+/// The most that is kept of one reading.
+const MAX_BYTES: usize = 4 << 20;
 
 /// The executable regions of a process, read while it ran on.
 #[derive(Debug)]
@@ -20,6 +24,8 @@ pub struct Snapshot {
     pub time: Range<Time>,
     /// By address.
     pub regions: Vec<Region>,
+    /// The path of the process's executable.
+    pub executable: Option<PathBuf>,
 }
 
 impl Snapshot {
@@ -27,19 +33,54 @@ impl Snapshot {
     pub fn read(pid: u32) -> io::Result<Self> {
         let start = Time::now();
         for directory in task_directories(pid) {
-            let mut regions = Vec::new();
-            for line in BufReader::new(File::open(directory.join("maps"))?).split(b'\n') {
-                regions.extend(executable_region(&line?));
-                if regions.len() == MAX_MAPPINGS {
-                    break;
-                }
-            }
+            let regions = executable_regions(BufReader::new(File::open(directory.join("maps"))?))?;
             if !regions.is_empty() {
-                return Ok(Self { time: start..Time::now(), regions });
+                let link = fs::read_link(directory.join("exe")).ok();
+                let executable =
+                    link.map(|link| Backing::new(0, 1, link.as_os_str().as_bytes()).path().into());
+                return Ok(Self { time: start..Time::now(), regions, executable });
             }
         }
         Err(io::ErrorKind::NotFound.into())
     }
+}
+
+/// The first region of `pid` that is `wanted`, be it executable or not.
+pub(super) fn find(pid: u32, wanted: impl Fn(&Region) -> bool) -> Option<Region> {
+    task_directories(pid).find_map(|directory| {
+        let lines = BufReader::new(File::open(directory.join("maps")).ok()?).split(b'\n');
+        lines.map_while(Result::ok).filter_map(|line| region(&line)).find(&wanted)
+    })
+}
+
+/// Text that has been moved to huge pages shows as another region next to its file's own.
+fn executable_regions(maps: impl BufRead) -> io::Result<Vec<Region>> {
+    const HUGE_PAGE_BYTES: u64 = 2 << 20;
+    let (mut regions, mut bytes, mut previous) = (Vec::<Region>::new(), 0, None::<Region>);
+    for line in maps.split(b'\n') {
+        let Some(mut this) = region(&line?) else { continue };
+        if let Some(previous) = previous
+            .filter(|it| this.addresses.start.wrapping_sub(it.addresses.end) < HUGE_PAGE_BYTES)
+        {
+            if this.executable && this.may_be_a_copy() {
+                this.succeed(&previous);
+            } else if let Some(last) = regions
+                .last_mut()
+                .filter(|it| it.addresses == previous.addresses && it.may_be_a_copy())
+            {
+                last.succeed(&this);
+            }
+        }
+        if this.executable {
+            bytes += this.memory();
+            regions.push(this.clone());
+        }
+        if regions.len() == MAX_MAPPINGS || bytes > MAX_BYTES {
+            break;
+        }
+        previous = Some(this);
+    }
+    Ok(regions)
 }
 
 /// The directories in `/proc` to look for a process's memory and root in: its own, and then those
@@ -54,36 +95,33 @@ pub(super) fn task_directories(pid: u32) -> impl Iterator<Item = PathBuf> {
 }
 
 /// A line is `start-end permissions offset major:minor inode   name`.
-pub(super) fn executable_region(line: &[u8]) -> Option<Region> {
+fn region(line: &[u8]) -> Option<Region> {
     let mut fields = line.splitn(6, |byte| *byte == b' ');
     let mut text = || str::from_utf8(fields.next()?).ok();
     let hex = |digits| u64::from_str_radix(digits, 16).ok();
     let (start, end) = text()?.split_once('-')?;
-    if !text()?.contains('x') {
-        return None;
-    }
+    let executable = text()?.contains('x');
     let offset = hex(text()?)?;
     let (major, minor) = text()?.split_once(':')?;
     let device = rustix::fs::makedev(hex(major)? as u32, hex(minor)? as u32);
     let inode = text()?.parse().ok()?;
     let name = fields.next().unwrap_or_default().trim_ascii_start();
     let backing = Backing::new(device, inode, name);
-    (name != b"[vsyscall]").then_some(Region { addresses: hex(start)?..hex(end)?, offset, backing })
+    let region = Region { executable, ..Region::new(hex(start)?..hex(end)?, offset, backing) };
+    (name != b"[vsyscall]").then_some(region)
 }
 
 #[cfg(test)]
 mod tests {
-    use std::os::unix::ffi::OsStrExt;
-
     use super::*;
 
     #[test]
     fn a_path_keeps_its_spaces_and_its_bytes() {
         let line = b"7f00-8f00 r-xp 00002000 fe:01 77      /SYSV a\xff.so (deleted)";
-        let region = executable_region(line).unwrap();
+        let region = super::region(line).unwrap();
         assert_eq!((region.addresses, region.offset), (0x7f00..0x8f00, 0x2000));
         assert_eq!(region.backing.path().as_os_str().as_bytes(), b"/SYSV a\xff.so");
-        assert_eq!(executable_region(b"7f00-8f00 rw-p 00000000 00:00 0 "), None);
+        assert!(!super::region(b"7f00-8f00 rw-p 00000000 00:00 0 ").unwrap().executable);
     }
 
     #[test]

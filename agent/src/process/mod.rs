@@ -4,24 +4,41 @@
 //! perf's side band, and `/proc` is read again only to mend it.
 
 pub mod cgroup;
+mod cgroup_labels;
+mod contents;
 mod descendants;
+mod descriptors;
 mod event;
 mod files;
+mod fuse;
 mod history;
+mod mapped_file;
 mod mapping;
 mod maps;
 mod open;
 mod registry;
 mod space;
+mod whereabouts;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use self::{
+    cgroup_labels::{container_id, unit},
+    contents::{Contents, reason_for},
     descendants::{all_pids, check_pid, is_alive, visit_descendants},
     event::{Change, Event},
-    files::{Contents, FileKey, Files, MappedFile, reason_for},
+    files::Files,
     history::History,
+    mapped_file::{FileKey, MappedFile, is_worth_keeping},
     mapping::{Backing, Mapping, Origin, Region},
     maps::Snapshot,
     open::{Root, Roots},
     registry::Registry,
     space::AddressSpace,
+    whereabouts::Whereabouts,
 };
+
+/// A worker that panics leaves these tables as valid as they were.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -8,19 +8,19 @@ use std::{
     fs::{self, File},
     io,
     os::fd::{AsRawFd, OwnedFd},
-    path::{Path, PathBuf},
-    sync::{Arc, Mutex, PoisonError, Weak},
+    path::{Component, Path, PathBuf},
+    sync::{Arc, Mutex, Weak},
 };
 
-use bytemuck::Zeroable;
 use cairn_ebpf::record::RootId;
 use foldhash::HashMap;
 use rustix::fs::{
     AtFlags, FileType, Mode, OFlags, ResolveFlags, Statx, StatxFlags, open, openat2, statx,
 };
 
-use super::{Region, maps};
+use super::{FileKey, Region, fuse::is_fuse, lock, maps};
 
+const DEBUG_DIRECTORY: &str = "/usr/lib/debug";
 const LOCATE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
 
 /// A regular file that has been found, but not yet opened for reading.
@@ -65,14 +65,25 @@ impl Found {
         Ok(open(self.link(), flags, Mode::empty())?.into())
     }
 
+    pub fn into_place(self) -> OwnedFd {
+        self.place
+    }
+
     fn link(&self) -> String {
         format!("/proc/self/fd/{}", self.place.as_raw_fd())
     }
 }
 
+/// The memory of `pid`.
+pub(super) fn memory(pid: u32) -> Option<File> {
+    let mut living =
+        maps::task_directories(pid).filter(|task| fs::read_link(task.join("exe")).is_ok());
+    File::open(living.next()?.join("mem")).ok()
+}
+
 /// What the kernel has cached of a file. Asking its file system could wait on a server.
 pub(super) fn status(file: impl rustix::fd::AsFd) -> io::Result<Statx> {
-    let wanted = StatxFlags::BASIC_STATS | StatxFlags::MNT_ID;
+    let wanted = StatxFlags::BASIC_STATS | StatxFlags::BTIME | StatxFlags::MNT_ID;
     Ok(statx(file, "", AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC, wanted)?)
 }
 
@@ -82,6 +93,7 @@ pub(super) fn status(file: impl rustix::fd::AsFd) -> io::Result<Statx> {
 pub struct Root {
     directory: OwnedFd,
     id: RootId,
+    is_on_fuse: bool,
 }
 
 impl Root {
@@ -93,22 +105,31 @@ impl Root {
     fn open(path: &Path) -> io::Result<Self> {
         let directory = open(path, LOCATE | OFlags::DIRECTORY, Mode::empty())?;
         let status = status(&directory)?;
-        Ok(Self { directory, id: RootId { mount: status.stx_mnt_id, inode: status.stx_ino } })
+        let id = RootId { mount: status.stx_mnt_id, inode: status.stx_ino };
+        Ok(Self { directory, id, is_on_fuse: is_fuse(FileKey::from(&status).device) })
     }
 
-    /// What the kernel knows it by.
-    pub fn id(&self) -> RootId {
-        self.id
-    }
-
-    /// Opens the regular file at `path`. No symbolic link or `..` leads out of this root.
+    /// Opens the regular file at `path`, unless it is on FUSE. No symbolic link or `..` leads out
+    /// of this root.
     pub fn open_file(&self, path: &Path) -> io::Result<File> {
-        self.find(path)?.open()
+        let found = self.find(path, false)?;
+        if is_fuse(FileKey::from(&found.status).device) {
+            return Err(io::Error::other("it is on FUSE"));
+        }
+        found.open()
     }
 
-    pub(super) fn find(&self, path: &Path) -> io::Result<Found> {
-        let confined = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
-        Found::new(openat2(&self.directory, path, LOCATE, Mode::empty(), confined)?)
+    /// A path that leads through FUSE is followed only as far as the kernel remembers it.
+    pub(super) fn find(&self, path: &Path, through_fuse: bool) -> io::Result<Found> {
+        let mut how = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
+        how.set(ResolveFlags::CACHED, through_fuse || self.is_on_fuse);
+        // A rename or a mount anywhere makes the kernel give up on a path with `..` in it.
+        let open = || openat2(&self.directory, path, LOCATE, Mode::empty(), how);
+        Found::new(
+            open().or_else(
+                |errno| if errno == rustix::io::Errno::AGAIN { open() } else { Err(errno) },
+            )?,
+        )
     }
 }
 
@@ -124,26 +145,39 @@ impl Roots {
         Ok(Self { own: Arc::new(Root::own()?), others: Mutex::default() })
     }
 
-    /// The daemon's own root.
-    pub fn own(&self) -> &Root {
-        &self.own
+    /// Opens a file in the daemon's own `/usr/lib/debug`, and no other.
+    pub fn open_debug_file(&self, path: &Path) -> io::Result<File> {
+        // A supplement's path climbs from the debug file that names it.
+        let mut plain = PathBuf::new();
+        for part in path.components() {
+            if part == Component::ParentDir { _ = plain.pop() } else { plain.push(part) }
+        }
+        if !plain.starts_with(DEBUG_DIRECTORY) {
+            return Err(io::ErrorKind::NotFound.into());
+        }
+        self.own.open_file(&plain)
     }
 
-    /// The root that the kernel reported as `id` for `pid`, if it is held or `pid` still has it.
-    /// With no report, it is the root that `pid` has now.
-    pub fn get(&self, id: RootId, pid: u32) -> Option<Arc<Root>> {
-        let others = || self.others.lock().unwrap_or_else(PoisonError::into_inner);
-        if id == self.own.id {
-            return Some(self.own.clone());
+    /// The root that the kernel reported as `id` for the first of `lineage`, if it is held, or if
+    /// that process or an ancestor still has it. With no report, the root that the process has now.
+    pub fn get(&self, id: Option<RootId>, lineage: &[u32]) -> Option<Arc<Root>> {
+        let held = |id| {
+            let own = (id == self.own.id).then(|| self.own.clone());
+            own.or_else(|| lock(&self.others).get(&id).and_then(Weak::upgrade))
+        };
+        if let Some(root) = id.and_then(held) {
+            return Some(root);
         }
-        if let Some(held) = others().get(&id).and_then(Weak::upgrade) {
-            return Some(held);
-        }
-        let root = maps::task_directories(pid).find_map(|task| Root::open(&task.join("root")).ok());
-        let root = Arc::new(root.filter(|root| id == RootId::zeroed() || root.id == id)?);
-        let mut others = others();
-        others.retain(|_, root| root.strong_count() > 0);
-        others.insert(root.id, Arc::downgrade(&root));
-        Some(root)
+        let pids = lineage.iter().take(if id.is_some() { usize::MAX } else { 1 });
+        let mut roots = pids.filter_map(|pid| {
+            maps::task_directories(*pid).find_map(|task| Root::open(&task.join("root")).ok())
+        });
+        let root = roots.find(|root| id.is_none_or(|id| root.id == id))?;
+        held(root.id).or_else(|| {
+            let (root, mut others) = (Arc::new(root), lock(&self.others));
+            others.retain(|_, root| root.strong_count() > 0);
+            others.insert(root.id, Arc::downgrade(&root));
+            Some(root)
+        })
     }
 }

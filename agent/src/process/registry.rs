@@ -1,17 +1,18 @@
 //! The address spaces that each pid has had.
 
-use std::{collections::VecDeque, rc::Rc, time::Duration};
+use std::{cmp::Reverse, collections::VecDeque, rc::Rc, time::Duration};
 
+use cairn_ebpf::record::Sample;
 use foldhash::HashMap;
 
-use super::{AddressSpace, Change, Event};
+use super::{AddressSpace, Backing, Change, Event};
 use crate::clock::Time;
 
 /// How long a process is remembered after its exit. A sample that is still being worked on keeps
 /// its own address space for longer.
-const GRACE: Duration = Duration::from_secs(2);
+const GRACE: Duration = Duration::from_millis(900);
 /// How long replaced mappings are remembered: longer than any sample waits.
-const MEMORY: Duration = Duration::from_secs(15);
+const MEMORY: Duration = Duration::from_secs(40);
 
 /// The processes inside the filter.
 pub struct Registry {
@@ -48,9 +49,58 @@ impl Registry {
         space
     }
 
+    /// The address space that `sample` was taken in.
+    pub fn space_of(&mut self, sample: &Sample) -> Rc<AddressSpace> {
+        let time = Time(sample.time);
+        let mut space = self.space_at(sample.pid, time);
+        // During an `exec`, only a sample with user frames is sure of its identity.
+        if sample.user_frames > 0 {
+            if space.identity.get().is_some_and(|known| known != sample.identity) {
+                // A `fork` or an `exec` has gone unreported, as on a CPU that has just come on line.
+                let unknown = AddressSpace { unread: true.into(), ..self.blank(sample.pid, time) };
+                space = if space.ended.get().is_none() && time > space.sampled.get() {
+                    self.begin(unknown)
+                } else {
+                    unknown.ended.set(Some(time));
+                    Rc::new(unknown)
+                };
+            }
+            space.identity.set(Some(sample.identity));
+        }
+        space.sampled.set(time.max(space.sampled.get()));
+        space
+    }
+
+    /// Sheds mappings until the rest is inside `limit`, and returns its bytes and how many address
+    /// spaces were shed. The largest go first, but those that are sampled only after all others.
+    pub fn trim(&mut self, limit: u64, now: Time) -> (u64, u64) {
+        let spaces = || self.spaces.values().flatten();
+        let (mut memory, mut shed) = (spaces().map(|space| space.memory()).sum::<u64>(), 0);
+        if memory > limit {
+            let is_spared = |space: &AddressSpace| {
+                now.since(space.sampled.get()) < MEMORY && space.memory() < limit / 4
+            };
+            let mut order: Vec<_> =
+                spaces().filter(|space| !space.history.borrow().present().is_empty()).collect();
+            order.sort_by_cached_key(|space| (is_spared(space), Reverse(space.memory())));
+            for space in order {
+                memory = memory.saturating_sub(space.history.borrow().memory() as u64);
+                space.shed();
+                shed += 1;
+                if memory <= limit / 8 * 7 {
+                    break;
+                }
+            }
+        }
+        (memory, shed)
+    }
+
     /// Records an event. They must come in the order of their times.
     pub fn apply(&mut self, Event { time, pid, change }: Event) {
-        let followed = |pid| pid != 0 && (self.follows_all || self.spaces.contains_key(&pid));
+        let followed = |pid| {
+            let last = self.spaces.get(&pid).and_then(|spaces| spaces.last());
+            pid != 0 && (self.follows_all || last.is_some_and(|last| last.ended.get().is_none()))
+        };
         match change {
             Change::Loss { until } => self.doubt_everything(time, until),
             Change::Fork { parent } if followed(parent) => {
@@ -60,6 +110,9 @@ impl Registry {
                     unread: parent.unread.clone(),
                     doubt: parent.doubt.clone(),
                     root: parent.root.clone(),
+                    executable: parent.executable.clone(),
+                    ancestors: [parent.pid, parent.ancestors[0], parent.ancestors[1]],
+                    forked_from: (parent.forked_from + 1).min(3),
                     ..self.blank(pid, time)
                 };
                 self.begin(child);
@@ -73,13 +126,25 @@ impl Registry {
             }
             _ if !followed(pid) => {}
             Change::Exec => {
-                let space = self.blank(pid, time);
+                let last = self.spaces.get(&pid).and_then(|spaces| spaces.last());
+                let (ancestors, root) =
+                    last.map(|it| (it.ancestors, it.root.clone())).unwrap_or_default();
+                let space = AddressSpace { ancestors, root, ..self.blank(pid, time) };
                 self.begin(space);
             }
             Change::Map(region) => {
                 let space = self.space_at(pid, time);
-                if !space.history.borrow_mut().map(time, region) {
+                let (start, mut history) = (region.addresses.start, space.history.borrow_mut());
+                // An `exec` maps the program before its interpreter.
+                let is_program =
+                    matches!(region.backing, Backing::File { .. }) && space.is_known_at(time);
+                if !history.map(time, region) {
                     space.cast_doubt(time, time);
+                } else if is_program
+                    && space.executable.borrow().is_none()
+                    && space.last_read.get() == Time(0)
+                {
+                    space.executable.replace(history.at(time, start).map(|it| it.origin.clone()));
                 }
             }
             Change::Exit => self.suspects.push_back((time, pid)),
@@ -96,8 +161,6 @@ impl Registry {
                 && !is_alive(pid)
             {
                 last.ended.set(Some(now));
-                // It died by `now`, and what happened up to then has been seen.
-                spaces.pop();
             }
             spaces.retain(|space| space.ended.get().is_none_or(|end| now.since(end) <= GRACE));
             if spaces.is_empty() {
@@ -124,7 +187,7 @@ impl Registry {
         AddressSpace { id: self.last_id, pid, began, ..AddressSpace::default() }
     }
 
-    fn begin(&mut self, space: AddressSpace) {
+    fn begin(&mut self, space: AddressSpace) -> Rc<AddressSpace> {
         if space.began < self.lossy_until {
             space.cast_doubt(space.began, self.lossy_until);
         }
@@ -133,7 +196,7 @@ impl Registry {
             previous.ended.set(previous.ended.get().or(Some(space.began)));
             self.suspects.push_back((space.began, space.pid));
         }
-        spaces.push(Rc::new(space));
+        spaces.push_mut(Rc::new(space)).clone()
     }
 
     fn doubt_everything(&mut self, since: Time, until: Time) {
@@ -145,7 +208,7 @@ impl Registry {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::process::{Backing, Region};
+    use crate::process::Region;
 
     const SECOND: u64 = 1_000_000_000;
 
@@ -156,11 +219,7 @@ mod tests {
     }
 
     fn map(path: &str) -> Change {
-        Change::Map(Region {
-            addresses: 10..20,
-            offset: 0,
-            backing: Backing::new(1, 1, path.as_ref()),
-        })
+        Change::Map(Region::new(10..20, 0, Backing::new(1, 1, path.as_ref())))
     }
 
     fn path_at(registry: &mut Registry, pid: u32, time: u64) -> Option<String> {
@@ -198,6 +257,8 @@ mod tests {
         assert_eq!(path_at(&mut registry, 2, 5 * SECOND).as_deref(), Some("/a"));
         registry.sweep(Time(6 * SECOND));
         registry.expire(Time(9 * SECOND), |_| false);
+        assert_eq!(path_at(&mut registry, 2, 9 * SECOND + 1).as_deref(), Some("/a"));
+        registry.expire(Time(11 * SECOND), |_| false);
         assert!(registry.spaces.is_empty() && registry.suspects.is_empty());
     }
 }

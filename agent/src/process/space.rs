@@ -2,11 +2,14 @@
 
 use std::{
     cell::{Cell, RefCell},
+    rc::Rc,
     sync::Arc,
     time::Duration,
 };
 
-use super::{History, Root, Snapshot};
+use cairn_ebpf::process::Identity;
+
+use super::{History, Origin, Root, Snapshot};
 use crate::{clock::Time, profile::Reason};
 
 const PAUSE_PER_MAPPING: Duration = Duration::from_micros(200);
@@ -32,9 +35,24 @@ pub struct AddressSpace {
     pub last_read: Cell<Time>,
     /// Its root directory, once a file has been opened for it.
     pub root: RefCell<Option<Arc<Root>>>,
+    /// The mapping of its program.
+    pub executable: RefCell<Option<Rc<Origin>>>,
+    /// Its parent, that one's parent and so on, as far as they were seen to fork; then zeros.
+    pub(super) ancestors: [u32; 3],
+    /// How many of those it is a copy of, with no `exec` in between.
+    pub forked_from: u8,
+    /// What its samples have said that it is.
+    pub(super) identity: Cell<Option<Identity>>,
+    /// When it was last sampled.
+    pub(super) sampled: Cell<Time>,
 }
 
 impl AddressSpace {
+    /// The process, and its nearest ancestors.
+    pub fn lineage(&self) -> impl Iterator<Item = u32> {
+        std::iter::once(self.pid).chain(self.ancestors.into_iter().take_while(|pid| *pid != 0))
+    }
+
     /// Whether the history can be believed for `time`, without reading `/proc` first.
     pub fn is_known_at(&self, time: Time) -> bool {
         !self.unread.get() && self.doubt.get().is_none_or(|(since, _)| time < since)
@@ -57,18 +75,40 @@ impl AddressSpace {
     }
 
     /// Merges what `/proc` showed, unless that may have been another address space of the same pid.
-    pub fn merge(&self, snapshot: Snapshot) {
+    pub fn merge(&self, mut snapshot: Snapshot) {
         let read = snapshot.time.clone();
         self.last_read.set(read.start);
         if read.start < self.began || self.ended.get().is_some_and(|ended| ended <= read.end) {
             return;
         }
         let doubt = self.doubt.get();
-        self.history.borrow_mut().merge(snapshot, doubt.map(|(since, _)| since));
+        let (path, mut history) = (snapshot.executable.take(), self.history.borrow_mut());
+        history.merge(snapshot, doubt.map(|(since, _)| since));
+        let mut origins = history.present().iter().map(|mapping| &mapping.origin);
+        let executable = origins.find_map(|origin| match &origin.region.former {
+            _ if Some(origin.region.backing.path()) == path.as_deref() => Some(origin.clone()),
+            Some(former) if Some(former.backing.path()) == path.as_deref() => {
+                Some(Origin::new((**former).clone(), origin.seen))
+            }
+            _ => None,
+        });
+        if executable.is_some() || doubt.is_some() {
+            self.executable.replace(executable);
+        }
         self.unread.set(false);
         // Records that were lost after the reading began are still missing.
         let still_missing = doubt.filter(|(_, until)| *until > read.start);
         self.doubt.set(still_missing.map(|(since, until)| (since.max(read.start), until)));
+    }
+
+    /// Lets go of its mappings. They are read again if it is sampled.
+    pub(super) fn shed(&self) {
+        self.history.take();
+        self.unread.set(true);
+    }
+
+    pub(super) fn memory(&self) -> u64 {
+        (size_of::<Self>() + 128 + self.history.borrow().memory()) as u64
     }
 
     pub(super) fn cast_doubt(&self, since: Time, until: Time) {

@@ -13,8 +13,33 @@ impl Labels {
     pub const THREAD: &str = "thread";
     /// The process ID, as the agent sees it.
     pub const PID: &str = "pid";
+    /// The path of the process's executable, inside its own root.
+    pub const EXE: &str = "exe";
+    /// The GNU build ID of the executable.
+    pub const BUILD_ID: &str = "build_id";
+    /// The name of the real user, or the number if there is none.
+    pub const USER: &str = "user";
+    /// The path of the cgroup.
+    pub const CGROUP: &str = "cgroup";
+    /// The systemd unit.
+    pub const UNIT: &str = "unit";
+    /// The ID of the container.
+    pub const CONTAINER_ID: &str = "container_id";
+    /// The name of the host.
+    pub const HOST: &str = "host";
     /// The labels that the agent gives samples by itself.
-    pub const BUILT_IN: &[&str] = &[Self::COMM, Self::PID, Self::THREAD];
+    pub const BUILT_IN: &[&str] = &[
+        Self::BUILD_ID,
+        Self::CGROUP,
+        Self::COMM,
+        Self::CONTAINER_ID,
+        Self::EXE,
+        Self::HOST,
+        Self::PID,
+        Self::THREAD,
+        Self::UNIT,
+        Self::USER,
+    ];
 
     /// The value of a label, or the empty string.
     pub fn get(&self, name: &str) -> &str {

@@ -9,7 +9,6 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, anyhow};
 use aya::{
     maps::{MapData, RingBuf},
     programs::ProgramFd,
@@ -17,15 +16,15 @@ use aya::{
 use rustix::event::{EventfdFlags, Timespec, epoll, eventfd};
 
 use super::{
-    Programs, Queue, RawSample, Timer,
+    Programs, Queue, RawSample,
     queue::Charge,
     raw::Assembler,
-    side_band::{self, Record},
+    timers::{Timers, loss, wake_for},
 };
-use crate::{
-    clock::Time,
-    process::{Change, Event},
-};
+use crate::{clock::Time, process::Event};
+
+/// A longer pause between readings is counted as a stall.
+const STALL: Duration = Duration::from_secs(1);
 
 /// What the rings held. Every event that happened before one of its samples is in it, or in an
 /// earlier batch.
@@ -69,7 +68,7 @@ pub struct Drain {
     poll: OwnedFd,
     waker: Waker,
     interval: Duration,
-    timers: Vec<Timer>,
+    timers: Timers,
     ring: RingBuf<MapData>,
     log: Option<aya_log::EbpfLogger<&'static dyn log::Log>>,
     assembler: Assembler,
@@ -83,27 +82,17 @@ impl Drain {
     /// Starts a timer on each CPU that runs `sampler` every `period`.
     pub fn start(
         programs: &mut Programs,
-        sampler: &ProgramFd,
+        sampler: ProgramFd,
         period: Duration,
         queue: Arc<Queue>,
     ) -> anyhow::Result<Self> {
         let ring = RingBuf::try_from(programs.take_map("SAMPLES")?)?;
         let poll = epoll::create(epoll::CreateFlags::CLOEXEC)?;
         let waker = Waker(Arc::new((eventfd(0, EventfdFlags::CLOEXEC)?, AtomicBool::new(false))));
-        let cpus =
-            aya::util::online_cpus().map_err(|(path, e)| anyhow!("cannot read {path}: {e}"))?;
-        let until = Time::now();
-        let ring_bytes = side_band_bytes(cpus.len());
-        let timers = cpus.into_iter().map(|cpu| {
-            Timer::start(cpu, period.as_nanos() as u64, ring_bytes, sampler.as_fd())
-                .with_context(|| format!("cannot start the timer of CPU {cpu}"))
-        });
-        let timers = timers.collect::<anyhow::Result<Vec<_>>>()?;
-        // Edge-triggered, so that only a wake-up ends a wait, and data that merely sits does not.
-        for source in timers.iter().map(AsFd::as_fd).chain([ring.as_fd(), waker.0.0.as_fd()]) {
-            let flags = epoll::EventFlags::IN | epoll::EventFlags::ET;
-            epoll::add(&poll, source, epoll::EventData::new_u64(0), flags)?;
-        }
+        let (until, ring_bytes) = (Time::now(), programs.sizes.side_band_bytes);
+        let timers = Timers::start(sampler, period, ring_bytes, queue.clone(), poll.as_fd())?;
+        wake_for(poll.as_fd(), ring.as_fd())?;
+        wake_for(poll.as_fd(), waker.0.0.as_fd())?;
         Ok(Self {
             poll,
             waker,
@@ -124,11 +113,6 @@ impl Drain {
         self.waker.clone()
     }
 
-    /// The bytes of the side band's rings.
-    pub fn fixed_memory(&self) -> u64 {
-        (self.timers.len() * side_band_bytes(self.timers.len())) as u64
-    }
-
     /// Hands batches to `pass_on`, until that returns false or [`Waker::stop`] is called.
     pub fn run(mut self, mut pass_on: impl FnMut(Batch) -> bool) {
         let timeout = Timespec::try_from(self.interval).ok();
@@ -138,16 +122,16 @@ impl Drain {
             let _ = epoll::wait(&self.poll, &mut ready, timeout.as_ref());
             let stopping = self.waker.0.1.load(SeqCst);
             if stopping {
-                self.timers.iter().for_each(Timer::stop);
+                self.timers.stop();
             }
-            if !pass_on(self.read()) || stopping {
+            if !pass_on(self.read(stopping)) || stopping {
                 return;
             }
         }
     }
 
     /// Samples are read first, so that the side band has caught up with all of them.
-    fn read(&mut self) -> Batch {
+    fn read(&mut self, stopping: bool) -> Batch {
         let mut samples = Vec::new();
         while let Some(record) = self.ring.next() {
             samples.extend(self.assembler.take(&record));
@@ -157,26 +141,13 @@ impl Drain {
         }
         let since = std::mem::replace(&mut self.until, Time::now());
         let mut events = std::mem::take(&mut self.early);
-        let (mut bytes, mut size) = (Vec::new(), 0);
-        for timer in &mut self.timers {
-            bytes.clear();
-            let whole = timer.read(&mut bytes);
-            size += 2 * bytes.len();
-            for record in side_band::records(&bytes) {
-                match record {
-                    Record::Event(event) => events.push(event),
-                    Record::Lost(count) => _ = self.queue.lost_records.fetch_add(count, Relaxed),
-                    Record::Throttled => _ = self.queue.throttled.fetch_add(1, Relaxed),
-                }
-            }
-            if let Some(whole) = whole {
-                let times = side_band::records(&bytes[..whole]).filter_map(|record| match record {
-                    Record::Event(event) => Some(event.time),
-                    _ => None,
-                });
-                events.push(loss(times.last().unwrap_or(since).min(self.until)));
-            }
+        let size = self.timers.read(since, &mut events);
+        if !stopping {
+            events.extend(self.timers.mend(self.until, self.poll.as_fd()));
         }
+        self.queue
+            .stalls
+            .fetch_add((self.until.since(since) > self.interval + STALL).into(), Relaxed);
         let charge = self.queue.charge(size);
         if charge.is_none() && !events.is_empty() {
             self.queue.lost_records.fetch_add(events.len() as u64, Relaxed);
@@ -186,13 +157,4 @@ impl Drain {
         self.early = events.split_off(events.partition_point(|event| event.time <= self.until));
         Batch { until: self.until, events, samples, _charge: charge }
     }
-}
-
-fn loss(since: Time) -> Event {
-    Event { time: since, pid: 0, change: Change::Loss { until: Time::now() } }
-}
-
-/// A process leaves about 1 KiB of records. With more CPUs, each starts a smaller share of them.
-fn side_band_bytes(cpus: usize) -> usize {
-    ((2 << 20) / cpus.next_power_of_two()).clamp(64 << 10, 256 << 10)
 }

@@ -4,15 +4,19 @@
 mod allocator;
 mod arenas;
 mod btf;
+mod cgroup_paths;
 mod drain;
+mod eviction;
 mod programs;
 mod queue;
 mod raw;
 mod sets;
 mod shared;
 mod side_band;
+mod sizes;
 mod tables;
 mod timer;
+mod timers;
 
 pub use self::{
     arenas::{Arenas, Supply},
@@ -21,6 +25,7 @@ pub use self::{
     queue::Queue,
     raw::{RawSample, StackCopy},
     sets::Sets,
+    sizes::Sizes,
     tables::{Lookup, RETRY_AFTER, Tables},
     timer::Timer,
 };

@@ -19,10 +19,11 @@ use bytemuck::Zeroable;
 use cairn_ebpf::{
     config::{Cgroup, Config, MAX_CGROUPS},
     cpu::{Counter, Cpu},
-    process::{Follow, MAX_PROCESSES, Process},
+    process::Follow,
 };
 
-use super::{btf::KernelTypes, shared::SharedMemory};
+use super::{Sizes, btf::KernelTypes, shared::SharedMemory};
+use crate::process::cgroup;
 
 /// `PROC_PID_INIT_INO` in the kernel.
 const INITIAL_PID_NAMESPACE: u64 = 0xEFFF_FFFC;
@@ -41,27 +42,24 @@ pub struct Choice {
 /// The programs and their maps, in the kernel.
 pub struct Programs {
     pub(super) ebpf: Ebpf,
-    cpus: u32,
-    ring_bytes: u32,
+    pub(super) sizes: Sizes,
 }
 
 impl Programs {
-    /// Creates the maps, for sampling at `frequency`. No program is loaded yet.
-    pub fn new(choice: &Choice, frequency: u32) -> anyhow::Result<Self> {
+    /// Creates the maps. No program is loaded yet.
+    pub fn new(choice: &Choice, sizes: Sizes) -> anyhow::Result<Self> {
         ensure!(choice.cgroups.len() <= MAX_CGROUPS, "at most {MAX_CGROUPS} cgroups can be chosen");
-        let cpus = aya::util::nr_cpus().map_err(|(path, e)| anyhow!("cannot read {path}: {e}"))?;
-        let cpus = cpus as u32;
         let kernel = KernelTypes::read().context("cannot read the kernel's BTF")?;
         let namespace = std::fs::metadata("/proc/self/ns/pid").map(|namespace| namespace.ino());
         let namespace = namespace.ok().filter(|inode| *inode != INITIAL_PID_NAMESPACE);
-        let ring_bytes = ring_bytes(cpus, frequency);
         let mut config = Config {
             offsets: kernel.offsets,
             pid_namespace: namespace.unwrap_or(0) as u32,
             whole_host: (choice.ancestors == 0 && choice.cgroups.is_empty()).into(),
             follows_processes: (choice.ancestors > 0).into(),
             has_task_pt_regs: kernel.has_task_pt_regs.into(),
-            ring_bytes,
+            ring_bytes: sizes.ring_bytes,
+            labelled_hierarchies: cgroup::labelled_hierarchies(),
             cgroup_count: choice.cgroups.len() as u32,
             ..Config::zeroed()
         };
@@ -79,12 +77,13 @@ impl Programs {
             .override_global("CONFIG", bytemuck::bytes_of(&config), true)
             .override_global(aya_log::LEVEL, if logs { &u8::MAX } else { &0 }, true)
             .map_max_entries("AYA_LOGS", if logs { 1 << 20 } else { 1 })
-            .map_max_entries("CPUS", cpus)
+            .map_max_entries("CPUS", sizes.cpus)
+            .map_max_entries("PROCESSES", sizes.processes)
             .map_max_entries("ANCESTORS", choice.ancestors.max(1))
-            .map_max_entries("SAMPLES", ring_bytes)
+            .map_max_entries("SAMPLES", sizes.ring_bytes)
             .load(cairn_ebpf::OBJECT)
             .context("cannot create the BPF maps")?;
-        Ok(Self { ebpf, cpus, ring_bytes })
+        Ok(Self { ebpf, sizes })
     }
 
     /// Loads the programs that follow forks and exits, and attaches them.
@@ -123,19 +122,12 @@ impl Programs {
         let Some(Map::Array(array)) = self.ebpf.map("CPUS") else {
             anyhow::bail!("the BPF object has no CPUS");
         };
-        let memory = SharedMemory::map(array.fd(), self.cpus as usize * size_of::<Cpu>())?;
+        let memory = SharedMemory::map(array.fd(), self.sizes.cpus as usize * size_of::<Cpu>())?;
         let switch = statistics.then(|| enable_stats(Stats::RunTime)).and_then(|switch| {
             switch.inspect_err(|_| tracing::warn!("bpf_run_ns needs CAP_SYS_ADMIN")).ok()
         });
         let statistics = switch.zip(Some(sampler.try_clone()?));
-        Ok(KernelCounters { memory, cpus: self.cpus as usize, statistics })
-    }
-
-    /// The bytes of the maps whose size is fixed from the start.
-    pub fn fixed_memory(&self) -> u64 {
-        // Each element of a hash map has a header of 48 bytes, its key, and a bucket of 16.
-        let processes = u64::from(MAX_PROCESSES) * (size_of::<Process>() as u64 + 72);
-        processes + u64::from(self.ring_bytes) + u64::from(self.cpus) * size_of::<Cpu>() as u64
+        Ok(KernelCounters { memory, cpus: self.sizes.cpus as usize, statistics })
     }
 
     /// Takes a map, for the part of the daemon that works with it.
@@ -148,12 +140,6 @@ impl Programs {
     }
 }
 
-/// Room for a stack copy on every CPU at once, and for a second and a half of usual samples.
-fn ring_bytes(cpus: u32, frequency: u32) -> u32 {
-    let wanted = u64::from(cpus) * ((64 << 10) + 1536 * u64::from(frequency));
-    wanted.clamp(2 << 20, 64 << 20).next_power_of_two() as u32
-}
-
 fn refused(name: &str, error: ProgramError) -> anyhow::Error {
     let ProgramError::LoadError { io_error, verifier_log } = error else {
         return anyhow!(error).context(format!("cannot load the BPF program {name}"));
@@ -163,7 +149,7 @@ fn refused(name: &str, error: ProgramError) -> anyhow::Error {
     let mut last: Vec<&str> = log.lines().rev().take(4).collect();
     last.reverse();
     anyhow!(
-        "cannot load the BPF program {name}: {io_error}. See \"cairn doctor\".\n{}",
+        "cannot load the BPF program {name}: {io_error}. The verifier says:\n{}",
         last.join("\n")
     )
 }

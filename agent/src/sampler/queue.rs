@@ -6,7 +6,7 @@ use std::sync::{
 };
 
 /// The account of what the draining thread has read and nothing has finished with yet.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Queue {
     limit: u64,
     used: AtomicU64,
@@ -16,6 +16,10 @@ pub struct Queue {
     pub lost_records: AtomicU64,
     /// Times that the kernel throttled a timer.
     pub throttled: AtomicU64,
+    /// Timers that were started because their CPU came on line.
+    pub cpus_restarted: AtomicU64,
+    /// Times that the draining thread did not run for a second or more.
+    pub stalls: AtomicU64,
 }
 
 /// Bytes that count against the queue until this is dropped.
@@ -28,9 +32,7 @@ pub struct Charge {
 impl Queue {
     /// A queue of at most `limit` bytes.
     pub fn new(limit: u64) -> Arc<Self> {
-        let zero = || AtomicU64::new(0);
-        let (used, lost_samples, lost_records, throttled) = (zero(), zero(), zero(), zero());
-        Arc::new(Self { limit, used, lost_samples, lost_records, throttled })
+        Arc::new(Self { limit, ..Self::default() })
     }
 
     /// The bytes in use.

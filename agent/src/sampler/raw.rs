@@ -7,9 +7,14 @@ use cairn_unwind_tables::Pc;
 use foldhash::HashMap;
 
 use super::{
+    cgroup_paths::CgroupPaths,
     queue::{Charge, Queue},
     side_band::split,
 };
+
+/// What a sample holds by the time that it is delivered, besides a copy of its stack.
+const SAMPLE_BYTES: usize = 512;
+const BYTES_PER_FRAME: usize = 40;
 
 /// A sample as the kernel gave it.
 pub struct RawSample {
@@ -21,6 +26,8 @@ pub struct RawSample {
     pub kernel_frames: Vec<Pc>,
     /// There is one if and only if the end is [`End::DEFERRED`].
     pub copy: Option<Box<StackCopy>>,
+    /// The path of its cgroup.
+    pub cgroup: Option<Arc<str>>,
     _charge: Charge,
 }
 
@@ -59,12 +66,13 @@ impl StackCopy {
 /// Keeps each CPU's copy until its sample comes.
 pub(super) struct Assembler {
     copies: HashMap<u32, Box<StackCopy>>,
+    cgroups: CgroupPaths,
     queue: Arc<Queue>,
 }
 
 impl Assembler {
     pub fn new(queue: Arc<Queue>) -> Self {
-        Self { copies: HashMap::default(), queue }
+        Self { copies: HashMap::default(), cgroups: CgroupPaths::default(), queue }
     }
 
     /// Takes one record, and returns the sample that it completes.
@@ -81,6 +89,11 @@ impl Assembler {
                 self.copies.get_mut(&header.cpu)?.add(address, bytes.get(..length as usize)?);
                 None
             }
+            Header::CGROUP_PATH => {
+                let (key, names) = split(body)?;
+                self.cgroups.announce(key, names);
+                None
+            }
             _ => {
                 let sample = self.sample(record);
                 self.queue.lost_samples.fetch_add(sample.is_none().into(), Relaxed);
@@ -92,7 +105,7 @@ impl Assembler {
     fn sample(&mut self, bytes: &[u8]) -> Option<RawSample> {
         let (mut record, frames) = split::<Sample>(bytes)?;
         let copy = self.copies.remove(&record.header.cpu);
-        let charge = self.queue.charge(size_of::<RawSample>() + frames.len())?;
+        let charge = self.queue.charge(SAMPLE_BYTES + BYTES_PER_FRAME * frames.len() / 8)?;
         let copy = copy.filter(|_| record.end == End::DEFERRED).and_then(|mut copy| {
             copy.runs.iter_mut().for_each(|(_, bytes)| bytes.shrink_to_fit());
             let size: usize = copy.runs.iter().map(|(_, bytes)| bytes.len()).sum();
@@ -108,6 +121,13 @@ impl Assembler {
         // The kernel's walker gives the sampled address, and then return addresses.
         let top = addresses.next().map(Pc::interrupted_at);
         let kernel_frames = top.into_iter().chain(addresses.map(Pc::returning_to)).collect();
-        Some(RawSample { record, user_frames, kernel_frames, copy, _charge: charge })
+        Some(RawSample {
+            record,
+            user_frames,
+            kernel_frames,
+            copy,
+            cgroup: self.cgroups.of(&record),
+            _charge: charge,
+        })
     }
 }

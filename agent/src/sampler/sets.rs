@@ -17,19 +17,18 @@ use cairn_ebpf::{
 };
 use foldhash::HashMap;
 
-use super::{
-    Tables,
-    arenas::Stored,
-    tables::{RETRY_AFTER, Slot},
-};
+use super::{Tables, arenas::Stored, tables::Slot};
 use crate::{
     clock::Time,
-    process::{AddressSpace, Contents, Mapping},
+    process::{AddressSpace, Contents},
 };
 
 /// A process that has replaced code this recently is left on the deferred path, where each sample
 /// is walked with the mappings of its own moment. The kernel's view always lags.
 const RESTLESS: Duration = Duration::from_secs(1);
+
+/// How long a set ends walks at a file before the daemon is asked about it again.
+const REFUSALS_STAND: Duration = Duration::from_secs(3);
 
 /// A [`Process`], in a type that aya takes.
 type Entry = [u64; size_of::<Process>() / 8];
@@ -102,8 +101,8 @@ impl Sets {
         }
         let history = space.history.borrow();
         let restless = history.last_replacement().is_some_and(|at| now.since(at) < RESTLESS);
-        let spans = if restless { Vec::new() } else { spans(history.present(), tables, now).0 };
-        let set = self.set_of(&spans, history.present(), tables, now);
+        let spans = if restless { Vec::new() } else { spans(space, tables, now).0 };
+        let set = self.set_of(&spans, space, tables, now);
         let salt = |set: &Option<Rc<Set>>| set.as_ref().map(|set| set.salt);
         if let Some(old) = self.by_space.get(&space.id)
             && (old.identity, salt(&old.set)) == (sample.identity, salt(&set))
@@ -142,7 +141,7 @@ impl Sets {
     pub fn expire(&mut self, now: Time, is_alive: impl Fn(u32) -> bool) {
         self.by_space.retain(|_, published| {
             if published.space.strong_count() > 0 {
-                let due = published.has_refusal && now.since(published.as_of) > RETRY_AFTER;
+                let due = published.has_refusal && now.since(published.as_of) > REFUSALS_STAND;
                 published.set.take_if(|_| due).inspect(|set| set.withdraw());
                 return true;
             }
@@ -162,7 +161,7 @@ impl Sets {
     fn set_of(
         &mut self,
         spans: &[Span],
-        mappings: &[Mapping],
+        space: &AddressSpace,
         tables: &mut Tables,
         now: Time,
     ) -> Option<Rc<Set>> {
@@ -179,9 +178,9 @@ impl Sets {
         let salt = self.salts.0.hash_one(self.salts.1).max(1);
         let mut header = [0; HEADER_BYTES as usize];
         header[..8].copy_from_slice(&salt.to_ne_bytes());
-        let stored = tables.store(&[&header, bytes].concat(), now)?;
+        let stored = tables.store(&[&header, bytes].concat(), space.pid, now)?;
         // Making room may have evicted one of the very shards that the spans name.
-        let (still, slots) = self::spans(mappings, tables, now);
+        let (still, slots) = self::spans(space, tables, now);
         let set =
             Rc::new(Set { salt, span_count: spans.len() as u32, stored: Some(stored).into() });
         if still != spans {
@@ -200,7 +199,7 @@ impl Sets {
 }
 
 /// The spans that cover `mappings`, and the resident shards that they name.
-fn spans<'t>(mappings: &[Mapping], tables: &'t Tables, now: Time) -> (Vec<Span>, Vec<&'t Slot>) {
+fn spans<'t>(space: &AddressSpace, tables: &'t Tables, now: Time) -> (Vec<Span>, Vec<&'t Slot>) {
     let (mut spans, mut resident) = (Vec::<Span>::new(), Vec::new());
     let mut add = |Range { start, end }, kind, shard_start, origin| match spans.last_mut() {
         _ if start >= end => {}
@@ -210,12 +209,12 @@ fn spans<'t>(mappings: &[Mapping], tables: &'t Tables, now: Time) -> (Vec<Span>,
         _ => spans.push(Span { start, end, shard_start, origin, kind }),
     };
     let absent = |reason: Option<_>| reason.map_or(SpanKind::UNLOADED, |_| SpanKind::UNUSABLE);
-    for mapping in mappings {
+    for mapping in space.history.borrow().present() {
         let Range { start: mut done, end } = mapping.addresses;
-        let rest = match &*mapping.origin.contents.borrow() {
+        let rest = match mapping.origin.contents.borrow().seen_from(space.id, now) {
             Contents::Raw => SpanKind::NO_CFI,
-            Contents::Failed { at, .. } if now.since(*at) < RETRY_AFTER => SpanKind::UNUSABLE,
-            Contents::Unopened | Contents::Failed { .. } => SpanKind::UNLOADED,
+            Contents::Failed { .. } => SpanKind::UNUSABLE,
+            Contents::Unopened => SpanKind::UNLOADED,
             Contents::Elf { file, bias } => {
                 tables.slots(&file.key, now).map_or_else(absent, |slots| {
                     for slot in slots {

@@ -7,14 +7,17 @@ use std::{
     sync::atomic::AtomicU64,
 };
 
-use memmap2::{MmapOptions, MmapRaw};
+use memmap2::{Advice, MmapOptions, MmapRaw};
 
 /// A mapping of a BPF array or of a perf ring. Every access is checked against its bounds.
 pub struct SharedMemory(MmapRaw);
 
 impl SharedMemory {
     pub fn map(descriptor: impl AsFd, length: usize) -> io::Result<Self> {
-        MmapOptions::new().len(length).map_raw(descriptor.as_fd().as_raw_fd()).map(Self)
+        let mapping = MmapOptions::new().len(length).map_raw(descriptor.as_fd().as_raw_fd())?;
+        // A child would keep the map in the kernel.
+        mapping.advise(Advice::DontFork)?;
+        Ok(Self(mapping))
     }
 
     /// The aligned word at `position`, which either side may change at any time.

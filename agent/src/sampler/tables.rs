@@ -11,24 +11,31 @@ use cairn_ebpf::mapping_set::Location;
 use cairn_unwind_tables::{FileAddress, Rule, Table, shard};
 use foldhash::HashMap;
 
-use super::{Arenas, arenas::Stored, sets::Set};
-use crate::{clock::Time, process::FileKey, profile::Reason};
+use super::{
+    Arenas,
+    arenas::Stored,
+    eviction::{Resident, victims},
+    sets::Set,
+};
+use crate::{
+    clock::Time,
+    process::{FileKey, is_worth_keeping},
+    profile::Reason,
+};
 
-/// A shard that was sampled this recently is not evicted. When everything is in use, refusing the
-/// newcomer costs its stacks; evicting would cost as many, and a table's building again and again.
-const IN_USE: Duration = Duration::from_secs(10);
-/// How long a refusal stands before the file is tried again.
+/// How long a refusal stands before the file is tried again. It doubles each time, up to the most.
 pub const RETRY_AFTER: Duration = Duration::from_secs(10);
-/// How long the table of a file that is not sampled stays.
-const KEPT_FOR: Duration = Duration::from_secs(3600);
+const MOST_RETRY_AFTER: Duration = Duration::from_secs(320);
 
 /// The place of one shard of a table.
 pub(super) struct Slot {
     pub addresses: Range<FileAddress>,
     origin: u32,
     stored: RefCell<Option<Stored>>,
-    /// When it last found no room.
-    refused: Cell<Option<Time>>,
+    /// When it last found no room, and how long that stands.
+    refused: Cell<Option<(Time, Duration)>>,
+    /// The process that it was loaded for.
+    owner: Cell<u32>,
     sampled: Cell<Time>,
     /// The mapping sets that lead to it, which must be withdrawn before its room is reused.
     pub sets: RefCell<Vec<Weak<Set>>>,
@@ -40,7 +47,7 @@ impl Slot {
         match &*self.stored.borrow() {
             Some(stored) => Ok(Location(stored.location.0 + self.origin)),
             None => {
-                let refusal = self.refused.get().filter(|at| now.since(*at) < RETRY_AFTER);
+                let refusal = self.refused.get().filter(|(at, stands)| now.since(*at) < *stands);
                 Err(refusal.map(|_| Reason::MemoryLimit))
             }
         }
@@ -80,12 +87,15 @@ pub struct Tables {
     by_contents: HashMap<blake3::Hash, Weak<[Slot]>>,
     /// Shards that were evicted to make room.
     pub evictions: u64,
+    /// Shards that found no room, and tables that there was no room to build.
+    pub refusals: u64,
 }
 
 impl Tables {
     /// No tables yet.
     pub fn new(arenas: Arenas) -> Self {
-        Self { arenas, by_file: HashMap::default(), by_contents: HashMap::default(), evictions: 0 }
+        let (by_file, by_contents) = Default::default();
+        Self { arenas, by_file, by_contents, evictions: 0, refusals: 0 }
     }
 
     /// Tells a table from every other. A build ID would not: files can be given the same one.
@@ -103,9 +113,9 @@ impl Tables {
     pub fn insert(
         &mut self,
         file: FileKey,
-        table: &Table,
-        fingerprint: blake3::Hash,
+        (table, fingerprint): (&Table, blake3::Hash),
         wanted: &[FileAddress],
+        owner: u32,
         now: Time,
     ) {
         let slots =
@@ -115,6 +125,7 @@ impl Tables {
                     origin: shard.origin,
                     stored: RefCell::default(),
                     refused: Cell::default(),
+                    owner: Cell::default(),
                     sampled: Cell::default(),
                     sets: RefCell::default(),
                 });
@@ -130,18 +141,25 @@ impl Tables {
         for (slot, shard) in missing {
             let stored = if is_wanted(slot) {
                 slot.sampled.set(now);
-                let stored = self.store(&shard.bytes, now);
-                slot.refused.set(stored.is_none().then_some(now));
+                let stored = self.store(&shard.bytes, owner, now);
+                let stands = slot
+                    .refused
+                    .get()
+                    .map_or(RETRY_AFTER, |(_, last)| MOST_RETRY_AFTER.min(2 * last));
+                slot.refused.set(stored.is_none().then_some((now, stands)));
+                self.refusals += u64::from(stored.is_none());
                 stored
             } else {
                 self.arenas.store(&shard.bytes)
             };
+            slot.owner.set(owner);
             slot.stored.replace(stored);
         }
     }
 
     /// Records that the table of `file` cannot be built.
     pub fn fail(&mut self, file: FileKey, reason: Reason, now: Time) {
+        self.refusals += u64::from(reason == Reason::MemoryLimit);
         self.by_file.insert(file, Entry::Failed(reason, now));
     }
 
@@ -169,14 +187,18 @@ impl Tables {
         }
     }
 
-    /// Forgets the files whose shards have all been evicted, or have long not been sampled.
-    pub fn sweep(&mut self, now: Time) {
-        self.by_file.retain(|_, entry| match entry {
-            Entry::Built(slots) => slots.iter().any(|slot| {
-                let resident = slot.stored.borrow().is_some();
-                now.since(slot.sampled.get()) < if resident { KEPT_FOR } else { RETRY_AFTER }
-            }),
-            Entry::Failed(_, at) => now.since(*at) < KEPT_FOR,
+    /// Forgets the files that have long not been sampled.
+    pub fn sweep(&mut self, now: Time, is_mapped: impl Fn(&FileKey) -> bool) {
+        self.by_file.retain(|key, entry| {
+            let sampled = match entry {
+                Entry::Built(slots) => slots.iter().map(|slot| slot.sampled.get()).max(),
+                Entry::Failed(_, at) => Some(*at),
+            };
+            // Copies of a file share its slots, so they would keep each other here.
+            let is_shared = matches!(entry, Entry::Built(slots) if Rc::strong_count(slots) > 1);
+            let is_mapped = is_mapped(key);
+            (is_mapped || !is_shared)
+                && is_worth_keeping(now.since(sampled.unwrap_or_default()), is_mapped)
         });
         self.by_contents.retain(|_, slots| slots.strong_count() > 0);
     }
@@ -185,24 +207,28 @@ impl Tables {
     pub(super) fn slots(&self, file: &FileKey, now: Time) -> Result<&[Slot], Option<Reason>> {
         match self.by_file.get(file) {
             Some(Entry::Built(slots)) => Ok(slots),
-            Some(Entry::Failed(Reason::MalformedFile, _)) => Err(Some(Reason::MalformedFile)),
+            // Neither the file nor the room for building it will change.
+            Some(Entry::Failed(reason @ (Reason::MalformedFile | Reason::MemoryLimit), _)) => {
+                Err(Some(*reason))
+            }
             Some(Entry::Failed(reason, at)) if now.since(*at) < RETRY_AFTER => Err(Some(*reason)),
             _ => Err(None),
         }
     }
 
-    /// Stores `bytes`, evicting the shards that were least recently sampled until they fit.
-    pub(super) fn store(&mut self, bytes: &[u8], now: Time) -> Option<Stored> {
+    /// Stores `bytes` for the process `owner`, evicting shards until they fit.
+    pub(super) fn store(&mut self, bytes: &[u8], owner: u32, now: Time) -> Option<Stored> {
         if let Some(stored) = self.arenas.store(bytes) {
             return Some(stored);
         }
         let tables: Vec<_> = self.by_contents.values().filter_map(Weak::upgrade).collect();
-        let mut idle: Vec<&Slot> = tables.iter().flat_map(|slots| slots.iter()).collect();
-        idle.retain(|slot| {
-            slot.stored.borrow().is_some() && now.since(slot.sampled.get()) > IN_USE
+        let residents = tables.iter().flat_map(|slots| slots.iter()).filter_map(|slot| {
+            let bytes = slot.stored.borrow().as_ref()?.length;
+            Some((slot, Resident { owner: slot.owner.get(), bytes, sampled: slot.sampled.get() }))
         });
-        idle.sort_by_key(|slot| slot.sampled.get());
-        idle.into_iter().find_map(|slot| {
+        let (slots, residents): (Vec<&Slot>, Vec<_>) = residents.unzip();
+        victims(&residents, owner, bytes.len(), now).into_iter().find_map(|index| {
+            let slot = slots[index];
             slot.evict();
             self.evictions += 1;
             self.arenas.store(bytes)

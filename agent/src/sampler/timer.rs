@@ -81,6 +81,14 @@ impl Timer {
         unsafe { ioctls::DISABLE(self.event.as_raw_fd(), 0) };
     }
 
+    /// The nanoseconds that it has been running.
+    pub(super) fn count(&self) -> u64 {
+        let mut bytes = [0; 8];
+        // A failed read leaves zero, which is no progress.
+        let _ = rustix::io::read(&self.event, &mut bytes);
+        u64::from_ne_bytes(bytes)
+    }
+
     /// Appends the ring's records to `bytes`. If it was so full that some may have been dropped,
     /// returns how many bytes came before that. The kernel says so only with the next that fits.
     pub(super) fn read(&mut self, bytes: &mut Vec<u8>) -> Option<usize> {

@@ -24,7 +24,8 @@ pub struct Queue {
     /// How many references the queue has to each shared part, by address.
     holders: HashMap<usize, usize>,
     bytes: usize,
-    limit: usize,
+    /// It takes samples while it holds fewer bytes than this.
+    pub limit: usize,
 }
 
 #[derive(Clone, Copy)]

@@ -19,6 +19,7 @@ use crate::{
 
 /// The most `Watch` calls at a time.
 pub const MAX_WATCHERS: usize = 64;
+/// The most that waits for one client.
 const QUEUE_BYTES: usize = 2 << 20;
 /// A message takes no more samples once it is this large.
 const MESSAGE_BYTES: usize = 64 << 10;
@@ -31,6 +32,8 @@ pub struct Watchers(Arc<Mutex<Roster>>);
 struct Roster {
     watchers: Vec<Arc<Watcher>>,
     closed: bool,
+    /// The most that waits for all clients together.
+    memory_limit: Option<usize>,
 }
 
 struct Watcher {
@@ -52,6 +55,11 @@ pub struct Subscription {
 }
 
 impl Watchers {
+    /// Watchers whose queues share `bytes` evenly.
+    pub fn within(bytes: usize) -> Self {
+        Self(Arc::new(Mutex::new(Roster { memory_limit: Some(bytes), ..Roster::default() })))
+    }
+
     /// The end of a pipeline that feeds these watchers.
     pub fn sink(&self) -> Sink {
         let watchers = self.clone();
@@ -60,13 +68,18 @@ impl Watchers {
 
     /// Queues each sample for the watchers that it matches, or counts it as missed by them.
     pub fn publish(&self, samples: &[Sample]) {
-        for watcher in self.current() {
+        let (watchers, shared) = (self.current(), lock(&self.0).memory_limit);
+        let limit =
+            shared.map_or(QUEUE_BYTES, |bytes| QUEUE_BYTES.min(bytes / watchers.len().max(1)));
+        for watcher in watchers {
             let wanted =
                 |sample: &&Sample| watcher.matchers.iter().all(|m| m.matches(&sample.labels));
             let wanted: Vec<_> = samples.iter().filter(wanted).collect();
             if !wanted.is_empty() {
-                watcher
-                    .update(|inbox| wanted.into_iter().for_each(|sample| inbox.queue.push(sample)));
+                watcher.update(|inbox| {
+                    inbox.queue.limit = limit;
+                    wanted.into_iter().for_each(|sample| inbox.queue.push(sample));
+                });
             }
         }
     }

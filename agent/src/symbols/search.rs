@@ -34,12 +34,13 @@ pub fn find_debug_file(file: &Elf, search: &DebugSearch<'_>) -> Option<Elf> {
 }
 
 /// The CFI of `file`, with the `.debug_frame` of its debug file if it has none of its own.
-/// A debug file that is of no use costs only what it would have added.
-pub fn read_cfi(file: &Elf, search: &DebugSearch<'_>) -> Result<Cfi, Error> {
+/// It is at most `limit` bytes. A debug file that is of no use costs only what it would have added.
+pub fn read_cfi(file: &Elf, search: &DebugSearch<'_>, limit: u64) -> Result<Cfi, Error> {
     let lacks_its_own = file.section(".debug_frame").is_none();
     let debug_file = lacks_its_own.then(|| find_debug_file(file, search)).flatten();
-    let with_both = debug_file.and_then(|debug_file| Cfi::read(file, Some(&debug_file)).ok());
-    with_both.map_or_else(|| Cfi::read(file, None), Ok)
+    let with_both =
+        debug_file.and_then(|debug_file| Cfi::read_within(file, Some(&debug_file), limit).ok());
+    with_both.map_or_else(|| Cfi::read_within(file, None, limit), Ok)
 }
 
 /// Enough to open a file that passed its checks again, without a descriptor that pins its mount.

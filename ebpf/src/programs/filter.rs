@@ -1,6 +1,7 @@
 //! Decides which tasks are sampled.
 
 use super::{
+    cgroup,
     maps::{ANCESTORS, config},
     task::{Task, read},
     verifier::bounded,
@@ -9,11 +10,6 @@ use crate::{
     config::MAX_CGROUPS,
     process::{Follow, Identity, Process},
 };
-
-/// How far below a chosen cgroup a task may be.
-const MAX_CGROUP_DEPTH: u32 = 64;
-/// The most cgroup hierarchies: one for each controller, and some named ones.
-const MAX_HIERARCHIES: u32 = 32;
 
 /// Whether a process is sampled by descent. `known` is its entry in the map of processes.
 #[inline(always)]
@@ -39,7 +35,6 @@ pub fn passes(task: Task, follow: Follow) -> bool {
     config!(cgroup_count) != 0 && is_in_chosen_cgroup(task.0) != 0
 }
 
-/// The kernel's cgroup helpers see only cgroup v2.
 #[unsafe(no_mangle)]
 #[inline(never)]
 extern "C" fn is_in_chosen_cgroup(task: u64) -> u32 {
@@ -48,33 +43,17 @@ extern "C" fn is_in_chosen_cgroup(task: u64) -> u32 {
     if config!(cgroups[0].hierarchy) == 0 {
         return is_below_chosen(read(set, config!(offsets.set_default_cgroup)), 0);
     }
-    let head = set.wrapping_add(config!(offsets.set_links));
-    let mut node = head;
-    for _ in 0..MAX_HIERARCHIES {
-        node = read(node, 0);
-        if node == head {
-            break;
-        }
-        let link = node.wrapping_sub(config!(offsets.link_node));
-        let cgroup = read(link, config!(offsets.link_cgroup));
-        let root = read(cgroup, config!(offsets.cgroup_root));
-        if is_below_chosen(cgroup, read(root, config!(offsets.root_hierarchy))) != 0 {
-            return 1;
-        }
-    }
-    0
+    cgroup::any_hierarchy(set, |cgroup, hierarchy| is_below_chosen(cgroup, hierarchy) != 0).into()
 }
 
 #[unsafe(no_mangle)]
 #[inline(never)]
 extern "C" fn is_below_chosen(mut cgroup: u64, hierarchy: u32) -> u32 {
-    for _ in 0..MAX_CGROUP_DEPTH {
-        let id = read(read(cgroup, config!(offsets.cgroup_node)), config!(offsets.node_id));
-        if is_chosen(hierarchy, id) != 0 {
+    for _ in 0..cgroup::MAX_DEPTH {
+        if is_chosen(hierarchy, cgroup::id(cgroup)) != 0 {
             return 1;
         }
-        // A cgroup begins with its own state, so the parent's state is the parent.
-        cgroup = read(cgroup, config!(offsets.cgroup_parent));
+        cgroup = cgroup::parent(cgroup);
         if cgroup == 0 {
             break;
         }

@@ -6,7 +6,7 @@ use cairn_unwind_tables::{
 };
 
 use super::{
-    maps::{ARENAS, cpu},
+    maps::{self, cpu},
     verifier::{bounded, fresh, word_at},
 };
 use crate::{
@@ -89,7 +89,7 @@ fn search(cpu: &mut Cpu, pc: u64) -> Result<Rule, End> {
 
 #[inline(always)]
 fn arena(location: Location) -> Result<&'static Arena, End> {
-    ARENAS.get_value(location.arena(), &0).ok_or(End::DEFERRED)
+    maps::arena(location.arena()).ok_or(End::DEFERRED)
 }
 
 #[inline(always)]

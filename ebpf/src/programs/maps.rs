@@ -1,9 +1,9 @@
 //! The maps, and the configuration.
 
 use aya_ebpf::{
-    bindings::{BPF_F_MMAPABLE, BPF_RB_AVAIL_DATA},
+    bindings::{BPF_F_MMAPABLE, BPF_RB_AVAIL_DATA, bpf_map_type::BPF_MAP_TYPE_ARRAY},
     btf_maps,
-    helpers::generated::bpf_ringbuf_output,
+    helpers::generated::{bpf_map_lookup_elem, bpf_ringbuf_output},
     macros::{btf_map, map},
     maps::{Array, HashMap, RingBuf},
 };
@@ -32,11 +32,19 @@ pub(super) use config;
 #[map]
 static CPUS: Array<Cpu> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 
+/// What each arena is like. It gives sizes and no types: Linux 6.1 refuses an inner map without
+/// BTF, which the daemon's are, if this one has it.
+#[repr(C)]
+pub struct ArenaMap {
+    r#type: *const [i32; BPF_MAP_TYPE_ARRAY as usize],
+    key_size: *const [i32; size_of::<u32>()],
+    value_size: *const [i32; size_of::<Arena>()],
+    max_entries: *const [i32; 1],
+    map_flags: *const [i32; BPF_F_MMAPABLE as usize],
+}
+
 #[btf_map]
-pub static ARENAS: btf_maps::ArrayOfMaps<
-    btf_maps::Array<Arena, 1, { BPF_F_MMAPABLE as usize }>,
-    MAX_ARENAS,
-> = btf_maps::ArrayOfMaps::new();
+static ARENAS: btf_maps::ArrayOfMaps<ArenaMap, MAX_ARENAS> = btf_maps::ArrayOfMaps::new();
 
 #[map]
 pub static PROCESSES: HashMap<u32, Process> = HashMap::with_max_entries(MAX_PROCESSES, 0);
@@ -56,6 +64,13 @@ pub fn cpu(number: u32) -> Option<&'static mut Cpu> {
     // SAFETY: only that CPU uses the element, and the sampling program cannot interrupt itself.
     // Global functions each take their own reference, and reread fields after calling another.
     CPUS.get_ptr_mut(number).map(|cpu| unsafe { &mut *cpu })
+}
+
+#[inline(always)]
+pub fn arena(index: u32) -> Option<&'static Arena> {
+    let map = core::ptr::from_ref(ARENAS.get(index)?).cast_mut().cast();
+    // SAFETY: it is a map whose one value is an arena, and it outlives this run of the program.
+    unsafe { bpf_map_lookup_elem(map, core::ptr::from_ref(&0u32).cast()).cast::<Arena>().as_ref() }
 }
 
 impl Cpu {

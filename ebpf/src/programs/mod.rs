@@ -6,6 +6,7 @@
 #![expect(unsafe_code, reason = "BPF helpers and maps are raw pointers, which the verifier checks")]
 
 mod baseline;
+mod cgroup;
 mod defer;
 mod filter;
 mod lifecycle;

@@ -15,6 +15,7 @@ use bytemuck::Zeroable;
 use cairn_unwind_tables::MAX_FRAMES;
 
 use super::{
+    cgroup,
     defer::defer,
     filter, lifecycle,
     maps::{config, cpu, ring_level, submit},
@@ -45,6 +46,8 @@ pub fn cairn_sample(context: PerfEventContext) -> u32 {
     cpu.sample.header = Header { tag: Header::SAMPLE, cpu: cpu_number };
     // SAFETY: the helper has no preconditions.
     cpu.sample.time = unsafe { bpf_ktime_get_ns() };
+    cpu.sample.user = context.uid().into();
+    cgroup::label(cpu, task);
     cpu.sample.root = RootId::zeroed();
     cpu.sample.user_frames = 0;
     cpu.sample.kernel_frames = 0;

@@ -12,7 +12,10 @@ use super::{
     verifier::{bounded, fresh},
     window::Window,
 };
-use crate::{cpu::Cpu, record::End};
+use crate::{
+    cpu::Cpu,
+    record::{End, zero_is_root},
+};
 
 /// How many frames one call of [`walk_frames`] takes. The verifier checks each of them.
 const FRAMES_PER_CALL: usize = 32;
@@ -65,7 +68,7 @@ extern "C" fn walk_frames(cpu_number: u32) -> u32 {
             match step(rule, frame, &mut Window { cpu }) {
                 Ok(caller) => frame = caller,
                 Err(stop) => {
-                    cpu.sample.end = end_of(stop);
+                    cpu.sample.end = end_of(stop, frame.rsp, cpu);
                     return 0;
                 }
             }
@@ -106,18 +109,19 @@ extern "C" fn step_rare(cpu_number: u32, rule: u64) -> u32 {
     }
     match step(rule, cpu.frame, &mut Window { cpu }) {
         Ok(caller) => cpu.frame = caller,
-        Err(stop) => cpu.sample.end = end_of(stop),
+        Err(stop) => cpu.sample.end = end_of(stop, fresh(&cpu.frame.rsp), cpu),
     }
     (fresh(&cpu.sample.end) == End::WALKING).into()
 }
 
 #[inline(always)]
-fn end_of(stop: Stop) -> End {
+fn end_of(stop: Stop, rsp: u64, cpu: &Cpu) -> End {
     match stop {
         Stop::Root => End::ROOT,
         Stop::Unreadable => End::UNREADABLE,
         Stop::NoCfi => End::NO_CFI,
-        Stop::BadCfi => End::BAD_CFI,
+        Stop::ZeroReturn if zero_is_root(rsp, fresh(&cpu.sample.stack_top)) => End::ROOT,
+        Stop::ZeroReturn | Stop::BadCfi => End::BAD_CFI,
         Stop::TooComplex => End::DEFERRED,
     }
 }

@@ -3,7 +3,7 @@
 use gimli::{BaseAddresses, EhFrameHdr, LittleEndian};
 use object::elf::PT_GNU_EH_FRAME;
 
-use crate::{Error, FileAddress, elf::Elf, limits};
+use crate::{Error, FileAddress, elf::Elf};
 
 const WHAT: &str = ".eh_frame";
 /// How compilers begin a CIE, after its length: a zero ID, version 1, augmentation "zR".
@@ -12,15 +12,15 @@ const CIE_START: &[u8] = b"\0\0\0\0\x01zR\0";
 const MAX_SEARCH_BYTES: u64 = 64 << 20;
 
 /// The section's address and contents, if the file has one.
-pub(super) fn eh_frame(file: &Elf) -> Result<Option<(FileAddress, Vec<u8>)>, Error> {
+pub(super) fn eh_frame(file: &Elf, limit: u64) -> Result<Option<(FileAddress, Vec<u8>)>, Error> {
     if let Some(section) = file.section(WHAT) {
-        return Ok(Some((section.address, file.read_section(WHAT, section, limits::CFI_BYTES)?)));
+        return Ok(Some((section.address, file.read_section(WHAT, section, limit)?)));
     }
     let address = match named_by_header(file)? {
         None if file.sections().is_empty() => search(file)?,
         found => found,
     };
-    address.map(|address| Ok((address, read_to_terminator(file, address)?))).transpose()
+    address.map(|address| Ok((address, read_to_terminator(file, address, limit)?))).transpose()
 }
 
 fn named_by_header(file: &Elf) -> Result<Option<FileAddress>, Error> {
@@ -55,7 +55,7 @@ fn search(file: &Elf) -> Result<Option<FileAddress>, Error> {
 }
 
 /// Nothing gives the size, and megabytes of other data may follow in the same segment.
-fn read_to_terminator(file: &Elf, address: FileAddress) -> Result<Vec<u8>, Error> {
+fn read_to_terminator(file: &Elf, address: FileAddress, limit: u64) -> Result<Vec<u8>, Error> {
     let (offset, available) = file.locate(address).ok_or(Error::Malformed(".eh_frame_hdr"))?;
     let mut bytes = Vec::new();
     let mut end = 0;
@@ -65,8 +65,8 @@ fn read_to_terminator(file: &Elf, address: FileAddress) -> Result<Vec<u8>, Error
             Some(length) if (end + 4 + length) as u64 > available => break,
             Some(length) => end += 4 + length,
             None if bytes.len() as u64 == available => break,
-            None if end as u64 > limits::CFI_BYTES => {
-                return Err(Error::TooLarge { what: WHAT, limit: limits::CFI_BYTES });
+            None if end as u64 > limit => {
+                return Err(Error::TooLarge { what: WHAT, limit });
             }
             None => {
                 let have = bytes.len() as u64;

@@ -35,6 +35,11 @@ impl Machine {
         Self { remembered: Vec::new(), instructions_left: instruction_budget }
     }
 
+    pub fn spend(&mut self, instructions: u64) -> Result<(), Invalid> {
+        self.instructions_left = self.instructions_left.checked_sub(instructions).ok_or(Invalid)?;
+        Ok(())
+    }
+
     pub fn is_exhausted(&self) -> bool {
         self.instructions_left == 0
     }
@@ -52,7 +57,7 @@ impl Machine {
         let mut state = preamble.state;
         let mut address = code.start;
         while let Some(instruction) = instructions.next().map_err(|_| Invalid)? {
-            self.instructions_left = self.instructions_left.checked_sub(1).ok_or(Invalid)?;
+            self.spend(1)?;
             let next = match instruction {
                 Instruction::AdvanceLoc { delta } => {
                     address.saturating_add(preamble.code_factor.saturating_mul(delta.into()))

@@ -49,15 +49,22 @@ impl Cfi {
     /// Reads the CFI of `file`. Its separate `debug_file` is consulted for `.debug_frame`.
     /// A file with no CFI at all is no error.
     pub fn read(file: &Elf, debug_file: Option<&Elf>) -> Result<Self, Error> {
+        Self::read_within(file, debug_file, limits::CFI_BYTES)
+    }
+
+    /// The same, unless the CFI is more than `limit` bytes.
+    pub fn read_within(file: &Elf, debug_file: Option<&Elf>, limit: u64) -> Result<Self, Error> {
+        let mut limit = limit.min(limits::CFI_BYTES);
         let (base, code) = executable_ranges(file)?;
         let mut sections = Vec::new();
-        if let Some((address, bytes)) = locate::eh_frame(file)? {
+        if let Some((address, bytes)) = locate::eh_frame(file, limit)? {
+            limit = limit.saturating_sub(bytes.len() as u64);
             sections.push(Section { bytes, address: Some(address) });
         }
         let mut holders = [Some(file), debug_file].into_iter().flatten();
         if let Some((holder, section)) = holders.find_map(|f| Some((f, f.section(".debug_frame")?)))
         {
-            let bytes = holder.read_section(".debug_frame", section, limits::CFI_BYTES)?;
+            let bytes = holder.read_section(".debug_frame", section, limit)?;
             sections.push(Section { bytes, address: None });
         }
 

@@ -4,10 +4,11 @@ use gimli::{EvaluationResult, LittleEndian, Value};
 
 use super::AllRegisters;
 use crate::{
-    Pc, Stop,
-    cfi::{Bytes, Column, ENCODING, Expression, State},
+    Stop,
+    cfi::{Bytes, Column, ENCODING, Expression, Machine, State},
     limits,
     register::{RIP, RSP},
+    step::returning_to,
 };
 
 /// A row of CFI, and the frame that it describes.
@@ -18,6 +19,8 @@ pub(super) struct Frame<'a, M> {
     /// What to add to an address in the file to get the address in the process.
     pub bias: u64,
     pub memory: &'a mut M,
+    /// Expressions draw on its budget.
+    pub machine: &'a mut Machine,
 }
 
 impl<M: FnMut(u64) -> Option<u64>> Frame<'_, M> {
@@ -38,12 +41,10 @@ impl<M: FnMut(u64) -> Option<u64>> Frame<'_, M> {
             _ => self.recover(RSP, cfa)?,
         };
         let address = self.recover(RIP, cfa)?;
-        if address == 0 {
-            return Err(Stop::Root);
-        }
+        let pc = returning_to(address, rsp, 0)?.pc;
         caller.set(RSP, Some(rsp));
         caller.set(RIP, Some(address));
-        caller.set_pc(Pc::returning_to(address));
+        caller.set_pc(pc);
         if caller.compact() == self.registers.compact() {
             return Err(Stop::BadCfi);
         }
@@ -67,6 +68,11 @@ impl<M: FnMut(u64) -> Option<u64>> Frame<'_, M> {
 
     fn evaluate(&mut self, expression: Expression, cfa: Option<u64>) -> Result<u64, Stop> {
         let bytes = Bytes::new(expression.bytes(self.section), LittleEndian);
+        // Without a branch, an expression has no more steps than bytes.
+        let may_loop =
+            bytes.iter().any(|byte| [gimli::DW_OP_bra.0, gimli::DW_OP_skip.0].contains(byte));
+        let steps = if may_loop { limits::EXPRESSION_STEPS.into() } else { bytes.len() as u64 };
+        self.machine.spend(steps + 8).map_err(|_| Stop::BadCfi)?;
         let mut evaluation = gimli::Expression(bytes).evaluation(ENCODING);
         evaluation.set_max_iterations(limits::EXPRESSION_STEPS);
         if let Some(cfa) = cfa {

@@ -90,7 +90,14 @@ fn walk_once<C: Code, M: FnMut(u64) -> Option<u64>>(
         let stepped = match row {
             Some(((ref state, section), address)) => {
                 let bias = pc.address().0.wrapping_sub(address.0);
-                let mut frame = Frame { state, section, registers: &registers, bias, memory };
+                let mut frame = Frame {
+                    state,
+                    section,
+                    registers: &registers,
+                    bias,
+                    memory,
+                    machine: &mut machine,
+                };
                 frame.caller().map(|caller| registers = caller)
             }
             None => step_by_rule(rule, &mut registers, memory),

@@ -1,0 +1,160 @@
+//! What the daemon knows of files and processes, and how far that takes a sample.
+
+use std::{sync::Arc, time::Duration};
+
+use foldhash::HashMap;
+
+use super::{
+    Budget,
+    allowance::{Allowance, thread_time},
+    cfi_cache::CfiCache,
+    labelling::Labeller,
+    naming::Names,
+    need::{Patience, Want},
+    waiting::{Pending, Waiters},
+    walking::{Scene, Walk},
+    work::Found,
+};
+use crate::{
+    clock::Time,
+    process::{AddressSpace, Contents, Files},
+    profile::{Labels, Reason, Stack},
+    sampler::{Arenas, RawSample, Tables},
+};
+
+/// The general unwinder's time for one address space: a tenth of a CPU. Its CFI is a program that
+/// the profiled process has written, and it runs on the thread that serves all the others.
+const GENERAL_WALKS: Allowance = Allowance::new(Duration::from_millis(200), 10);
+
+pub(super) struct Knowledge {
+    pub tables: Tables,
+    pub names: Names,
+    pub cfi: CfiCache,
+    labeller: Labeller,
+    /// By address space.
+    allowances: HashMap<u64, Allowance>,
+}
+
+impl Knowledge {
+    pub fn new(arenas: Arenas, budget: &Budget, labels: &Labels) -> Self {
+        Self {
+            tables: Tables::new(arenas),
+            names: Names::new(budget.names),
+            cfi: CfiCache::new(budget.cfi),
+            labeller: Labeller::new(labels),
+            allowances: HashMap::default(),
+        }
+    }
+
+    /// The user frames of `raw`, or the first thing that they lack.
+    pub fn walk(
+        &mut self,
+        raw: &RawSample,
+        space: &AddressSpace,
+        now: Time,
+        patience: Patience,
+    ) -> Result<Walk, Want> {
+        let mut scene = Scene {
+            space,
+            history: &space.history.borrow(),
+            time: Time(raw.record.time),
+            now,
+            stack_top: raw.record.stack_top,
+            tables: &self.tables,
+            cfi: &self.cfi,
+            patience,
+            may_evaluate: self.allowances.get(&space.id).is_none_or(|it| !it.is_spent(now)),
+            evaluating_since: None,
+        };
+        let walk = scene.settle(raw);
+        if let Some(since) = scene.evaluating_since {
+            self.allowances
+                .entry(space.id)
+                .or_insert(GENERAL_WALKS)
+                .spend(thread_time() - since, now);
+        }
+        walk
+    }
+
+    /// The labels and the stack of a sample whose user frames are `walk`.
+    pub fn describe(
+        &mut self,
+        sample: &Pending,
+        walk: &Walk,
+        now: Time,
+        patience: Patience,
+    ) -> Result<(Arc<Labels>, Stack), Want> {
+        let labels = self.labeller.labels(&sample.raw, &sample.space, now, patience)?;
+        Ok((labels, self.names.stack(walk, &sample.raw.kernel_frames, now, patience)?))
+    }
+
+    /// Records what a job found. Where it found nothing, records that, so that none asks again.
+    pub fn learn(&mut self, Waiters { space, wants, .. }: &Waiters, found: Found, now: Time) {
+        let failed = Contents::Failed { reason: Reason::UnreadableFile, at: now, space: space.id };
+        match (wants.first(), found) {
+            (Some(Want::Mappings) | None, _) => space.last_read.set(now),
+            (Some(Want::File(_)), found) => {
+                let (root, opened) = match found {
+                    Found::Files(root, opened) => (root, opened),
+                    _ => Default::default(),
+                };
+                for (want, contents) in
+                    wants.iter().zip(opened.into_iter().chain(std::iter::repeat(failed)))
+                {
+                    if let Want::File(origin) = want {
+                        origin.contents.replace(contents);
+                    }
+                }
+                if root.is_some() {
+                    space.root.replace(root);
+                }
+            }
+            (Some(Want::Table(located)), Found::Table(Ok((table, fingerprint)))) => {
+                let wanted = wants.iter().filter_map(|want| match want {
+                    Want::Table(located) => Some(located.address),
+                    _ => None,
+                });
+                let wanted: Vec<_> = wanted.collect();
+                self.tables.insert(
+                    located.file.key,
+                    (&table, fingerprint),
+                    &wanted,
+                    space.pid,
+                    now,
+                );
+            }
+            (Some(Want::Table(located)), Found::Table(Err(reason))) => {
+                self.tables.fail(located.file.key, reason, now)
+            }
+            (Some(Want::Cfi(located)), Found::Cfi(cfi)) => {
+                self.cfi.insert(located.file.key, cfi, now)
+            }
+            (Some(Want::Names(located, addresses)), Found::Names(namer, named)) => {
+                self.names.learn(&located.file, addresses, Some((*namer, named)), now);
+            }
+            // The mapping is opened afresh in a while, and may then have a file with a new key.
+            (Some(Want::Table(located) | Want::Cfi(located)), _) => {
+                drop(located.origin.contents.replace(failed))
+            }
+            (Some(Want::Names(located, addresses)), _) => {
+                self.names.learn(&located.file, addresses, None, now);
+                located.origin.contents.replace(Contents::Unopened);
+            }
+            (Some(Want::KernelNames(addresses)), Found::KernelNames(symbols, named)) => {
+                self.names.learn_kernel(addresses, *symbols, named, now);
+            }
+            (Some(Want::KernelNames(_)), _) => {}
+            (Some(Want::User(user)), Found::User(name)) => self.labeller.learn_user(*user, name),
+            (Some(Want::User(user)), _) => self.labeller.learn_user(*user, None),
+        }
+    }
+
+    /// Forgets what has long not been used.
+    pub fn sweep(&mut self, files: &Files, now: Time) {
+        self.tables.sweep(now, |key| files.is_mapped(key));
+        self.names.sweep(now, |key| files.is_mapped(key));
+        self.cfi.sweep(now);
+        self.labeller.sweep();
+        self.allowances.retain(|_, allowance| !allowance.is_whole(now));
+    }
+}

@@ -1,0 +1,40 @@
+//! What the daemon asks of the scheduler and of the allocator.
+#![allow(unsafe_code)]
+
+use std::sync::LazyLock;
+
+use rustix::process::{getpid, getpriority_process, setpriority_process};
+
+/// On a host with a hundred busy threads for each CPU, an equal share is too little to load tables
+/// before samples are lost.
+const AHEAD: i32 = -10;
+
+/// A niceness that the user has chosen is left as it is.
+static IS_DEFAULT: LazyLock<bool> = LazyLock::new(|| getpriority_process(Some(getpid())) == Ok(0));
+
+/// Puts this thread ahead of ordinary ones, or level with them. Without `CAP_SYS_NICE` it stays.
+pub(super) fn run_ahead(ahead: bool) {
+    if *IS_DEFAULT {
+        let _ = setpriority_process(Some(rustix::thread::gettid()), if ahead { AHEAD } else { 0 });
+    }
+}
+
+/// By itself, glibc gives each thread a heap, and serves ever larger blocks from those heaps. They
+/// would hold on to what a worker once needed for a large file.
+pub(super) fn keep_heap_small() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: both take numbers.
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 2);
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10);
+    }
+}
+
+/// Gives free memory back to the kernel.
+pub(super) fn trim_heap() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it takes a number.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}

@@ -1,0 +1,66 @@
+//! Finds the file behind a region, and makes sure that it is that file.
+
+use std::{
+    io,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use rustix::fs::StatxTimestamp;
+
+use super::{Backing, Region, Root, fuse::is_fuse, maps, open::Found};
+use crate::clock::Time;
+
+/// Where a process's files can be looked for.
+#[derive(Clone, Debug)]
+pub struct Whereabouts {
+    /// The process, and then those that it is a fork of, which have the same mappings.
+    pub pids: Vec<u32>,
+    /// Its root.
+    pub root: Option<Arc<Root>>,
+    /// A time, a little before its samples, at which it had the files mapped.
+    pub time: Time,
+}
+
+impl Whereabouts {
+    /// The file of `region`, which was `seen` at that time. This can wait on a file system.
+    pub(super) fn find(&self, region: &Region, seen: Time) -> io::Result<Found> {
+        let Backing::File { device, inode, ref path } = region.backing else {
+            return Err(io::ErrorKind::NotFound.into());
+        };
+        // overlayfs may put a layer's number in the high bits, and keeps the old number of a file
+        // that it has copied up.
+        let same_inode = |found: &Found| found.status.stx_ino as u32 == inode as u32;
+        let same_path = |found: &Found| found.path().is_ok_and(|now| now == *path);
+        // An inode's number is reused as soon as it is free, so it must also not be newer than the
+        // time at which it was mapped.
+        let suspect = seen.max(self.time).on_wall_clock()..SystemTime::now();
+        let is_new = |stamp| suspect.contains(&system_time(stamp));
+        let mapped = |pid: u32, region: &Region| {
+            // While it is mapped, its bytes are what runs, whoever has touched or unlinked it.
+            let found =
+                Found::mapped_by(pid, region).ok().filter(|found| !is_new(found.status.stx_btime));
+            found.filter(|found| same_inode(found) || same_path(found))
+        };
+        let by_path = || {
+            let found = self.root.as_ref()?.find(path, is_fuse(device)).ok()?;
+            (same_inode(&found) && !is_new(found.status.stx_ctime)).then_some(found)
+        };
+        // `map_files` takes only an exact range, and `madvise` splits one without a record.
+        let elsewhere = |pid: u32| {
+            let is_same = |other: &Region| {
+                other.agrees_with(region)
+                    || matches!(&other.backing, Backing::File { inode: i, path: p, .. } if (*i, p) == (inode, path))
+            };
+            mapped(pid, &maps::find(pid, is_same)?)
+        };
+        (self.pids.iter().find_map(|pid| mapped(*pid, region)))
+            .or_else(by_path)
+            .or_else(|| self.pids.iter().find_map(|pid| elsewhere(*pid)))
+            .ok_or(io::Error::other("it is no longer mapped, and no longer at its path"))
+    }
+}
+
+fn system_time(stamp: StatxTimestamp) -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::new(stamp.tv_sec.clamp(0, 1 << 40) as u64, stamp.tv_nsec)
+}

@@ -1,0 +1,39 @@
+//! The paths of cgroups, by the keys that samples have for them.
+
+use std::sync::Arc;
+
+use cairn_ebpf::record::{CGROUP_EPOCH_BITS, Sample};
+use foldhash::{HashMap, HashSet};
+
+#[derive(Default)]
+pub(super) struct CgroupPaths {
+    /// Each with the epoch of its samples, once one has come.
+    by_key: HashMap<u64, (Arc<str>, Option<u64>)>,
+    /// Each process has keys of its own, and most share their paths.
+    distinct: HashSet<Arc<str>>,
+    epoch: u64,
+}
+
+impl CgroupPaths {
+    /// `names` are innermost first, each followed by a zero byte.
+    pub fn announce(&mut self, key: u64, names: &[u8]) {
+        let names = String::from_utf8_lossy(names);
+        let names: Vec<&str> = names.rsplit('\0').skip(1).collect();
+        let path = format!("/{}", names.join("/"));
+        let path = self.distinct.get(&*path).cloned().unwrap_or_else(|| path.into());
+        self.distinct.insert(path.clone());
+        self.by_key.insert(key, (path, None));
+    }
+
+    pub fn of(&mut self, sample: &Sample) -> Option<Arc<str>> {
+        let epoch = sample.time >> CGROUP_EPOCH_BITS;
+        if epoch > self.epoch {
+            self.epoch = epoch;
+            self.by_key.retain(|_, (_, used)| *used.get_or_insert(epoch) + 1 >= epoch);
+            self.distinct.retain(|path| Arc::strong_count(path) > 1);
+        }
+        let (path, used) = self.by_key.get_mut(&sample.cgroup)?;
+        *used = Some(epoch);
+        Some(path.clone())
+    }
+}

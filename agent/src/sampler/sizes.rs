@@ -1,0 +1,55 @@
+//! How large the kernel's rings and maps are made.
+
+use cairn_ebpf::{
+    cpu::Cpu,
+    process::{MAX_PROCESSES, Process},
+};
+
+/// The sizes that are fixed when sampling starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sizes {
+    /// The CPUs that the host can ever have on line.
+    pub cpus: u32,
+    /// The ring of samples, which all CPUs share.
+    pub ring_bytes: u32,
+    /// The ring of side-band records, of which each CPU has one.
+    pub side_band_bytes: u32,
+    /// The entries in the map of processes.
+    pub processes: u32,
+}
+
+impl Sizes {
+    /// The sizes for sampling at `frequency` with `memory_limit` bytes in all.
+    pub fn new(cpus: u32, frequency: u32, memory_limit: u64) -> Self {
+        // Room for a stack copy on every CPU at once, and for a second and a half of usual samples.
+        let wanted = u64::from(cpus) * ((64 << 10) + 1536 * u64::from(frequency));
+        let affordable = 1 << (memory_limit / 8).clamp(1 << 20, 64 << 20).ilog2();
+        Self {
+            cpus,
+            ring_bytes: wanted.max(2 << 20).next_power_of_two().min(affordable) as u32,
+            // A process leaves about 1 KiB of records. With more CPUs, each starts fewer of them.
+            side_band_bytes: ((2 << 20) / cpus.next_power_of_two()).clamp(64 << 10, 256 << 10),
+            processes: (memory_limit >> 13).clamp(4096, MAX_PROCESSES.into()) as u32,
+        }
+    }
+
+    /// The bytes that they take together.
+    pub fn memory(&self) -> u64 {
+        // Each element of a hash map has a header of 48 bytes, its key, and a bucket of 16.
+        let processes = u64::from(self.processes) * (size_of::<Process>() as u64 + 72);
+        let per_cpu = u64::from(self.side_band_bytes) + 4096 + size_of::<Cpu>() as u64;
+        processes + u64::from(self.ring_bytes) + u64::from(self.cpus) * per_cpu
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_figures_for_256_cpus_are_those_in_the_manual() {
+        let sizes = Sizes::new(256, 19, 256 << 20);
+        assert_eq!((sizes.ring_bytes, sizes.side_band_bytes), (32 << 20, 64 << 10));
+        assert_eq!((size_of::<Cpu>() >> 10, sizes.memory() >> 20), (80, 73));
+    }
+}
