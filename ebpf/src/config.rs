@@ -77,7 +77,6 @@ offsets! {
     task_fs = "task_struct.fs",
     task_cgroups = "task_struct.cgroups",
     task_fs_base = "task_struct.thread.fsbase",
-    mm_start_code = "mm_struct.start_code",
     mm_start_stack = "mm_struct.start_stack",
     pid_level = "pid.level",
     pid_numbers = "pid.numbers",

@@ -1,7 +1,10 @@
 //! Finds the registers that the sampled task has in user space.
 
 use aya_ebpf::{
-    helpers::generated::{bpf_get_current_task_btf, bpf_task_pt_regs},
+    helpers::{
+        bpf_probe_read_user,
+        generated::{bpf_get_current_task_btf, bpf_task_pt_regs},
+    },
     programs::PerfEventContext,
 };
 use cairn_unwind_tables::{
@@ -23,6 +26,9 @@ const CS: usize = 17;
 
 const USER_64_BIT_CS: u64 = 0x33;
 const KERNEL_STACK_BYTES: u64 = 16 << 10;
+const SYS_EXECVE: u64 = 59;
+const SYS_EXECVEAT: u64 = 322;
+const SYSCALL_INSTRUCTION: u16 = 0x050f;
 const PF_EXITING: u32 = 0x4;
 const PF_KTHREAD: u32 = 0x20_0000;
 
@@ -57,10 +63,7 @@ pub fn of_interrupt(context: &PerfEventContext, top: &mut Deferral) -> UserConte
 /// The same for a tick that fell in the kernel. `saved` is room to work in.
 #[inline(always)]
 pub fn of_kernel_entry(task: Task, saved: &mut Saved, top: &mut Deferral) -> UserContext {
-    // An `exec` sets `start_code` last. Until then the registers belong to the old address space.
-    if read::<u32>(task.0, config!(offsets.task_flags)) & (PF_KTHREAD | PF_EXITING) != 0
-        || read::<u64>(task.mm(), config!(offsets.mm_start_code)) == 0
-    {
+    if read::<u32>(task.0, config!(offsets.task_flags)) & (PF_KTHREAD | PF_EXITING) != 0 {
         return UserContext::None;
     }
     let address = if config!(has_task_pt_regs) != 0 {
@@ -75,6 +78,14 @@ pub fn of_kernel_entry(task: Task, saved: &mut Saved, top: &mut Deferral) -> Use
     let rip = top.registers[RIP as usize];
     // The workers of io_uring and vhost belong to a process, but never enter user space.
     if rip == 0 || saved[CS] & 3 != 3 {
+        return UserContext::None;
+    }
+    // Once an `exec` has swapped address spaces, the registers belong to one that is gone. Before
+    // that, the instruction that made the call is still there to be read.
+    if matches!(saved[SYSTEM_CALL], SYS_EXECVE | SYS_EXECVEAT)
+        // SAFETY: the helper checks the address.
+        && unsafe { bpf_probe_read_user(rip.wrapping_sub(2) as *const u16) } != Ok(SYSCALL_INSTRUCTION)
+    {
         return UserContext::None;
     }
     // Like a call, `syscall` can be a function's last instruction. It leaves its return address in
