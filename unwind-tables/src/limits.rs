@@ -11,6 +11,8 @@ pub const FDES: u64 = 8 << 20;
 /// The most CIEs in a section. Linkers merge them, which leaves a handful in `.eh_frame`, and one
 /// for each object file in `.debug_frame`.
 pub const CIES: u64 = 1 << 16;
+/// The most bytes in a CIE, which is read again for each lookup. Compilers write about 30.
+pub const CIE_BYTES: usize = 512;
 /// The most rows in a table.
 pub const ROWS: u64 = 32 << 20;
 /// The most CFI instructions run to build a table, for each byte of CFI.
@@ -28,3 +30,7 @@ pub const INFERRED_BYTES: u64 = 4 << 20;
 pub const INFERRED_RANGES: usize = 1 << 16;
 /// The most instructions followed, for each byte of such code.
 pub const INFERENCE_STEPS_PER_BYTE: u64 = 2;
+/// The most branches followed from such code into code with CFI.
+pub const INFERENCE_LOOKUPS: u64 = 1 << 18;
+/// The most signal trampolines in such code, and the most calls of `clone`. A libc has one or two.
+pub const TRAMPOLINES: usize = 32;

@@ -52,8 +52,8 @@ impl<'a> Reader<'a> {
         Self { section, bases, cies: HashMap::default(), has_signal_frame: false }
     }
 
-    /// Calls `found` with the code and the offset of each FDE. A damaged FDE is left out, and a
-    /// damaged length ends the section.
+    /// Calls `found` with the code and the offset of each FDE. An FDE is left out if it is damaged
+    /// or its CIE is too long, and a damaged length ends the section.
     pub fn for_each_fde(
         &mut self,
         mut found: impl FnMut(Range<u64>, u32) -> Result<(), Error>,
@@ -64,6 +64,7 @@ impl<'a> Reader<'a> {
             let mut cie_count = 0;
             while let Ok(Some(entry)) = entries.next() {
                 match entry {
+                    CieOrFde::Cie(cie) if cie.entry_len() > limits::CIE_BYTES => {}
                     CieOrFde::Cie(cie) => {
                         cie_count += 1;
                         if cie_count > limits::CIES {

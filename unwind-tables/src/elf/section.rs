@@ -87,7 +87,8 @@ impl Elf {
             return self.read(what, section.offset, section.size, limit);
         }
         let (size, mut stream) = self.stream_section(what, section)?;
-        if size > limit {
+        // Compression adds little even to what it cannot shrink.
+        if size > limit || section.size / 2 > limit {
             return Err(Error::TooLarge { what, limit });
         }
         let mut bytes = vec![0; size as usize];
@@ -146,7 +147,9 @@ impl Read for RangeReader<'_> {
 
 /// Decodes one zstd frame after another: linkers that compress in parallel write several.
 struct ZstdFrames<R> {
-    input: R,
+    /// Limited to what the output so far justifies: a hole in a sparse file reads as any number of
+    /// empty blocks.
+    input: io::Take<R>,
     frame: ruzstd::decoding::FrameDecoder,
 }
 
@@ -154,7 +157,7 @@ impl<R: Read> ZstdFrames<R> {
     fn new(input: R) -> Self {
         let mut frame = ruzstd::decoding::FrameDecoder::new();
         frame.set_max_window_size(MAX_ZSTD_WINDOW_BYTES);
-        Self { input, frame }
+        Self { input: input.take(2 * MAX_ZSTD_WINDOW_BYTES), frame }
     }
 }
 
@@ -167,6 +170,8 @@ impl<R: Read> Read for ZstdFrames<R> {
             let one_block = ruzstd::decoding::BlockDecodingStrategy::UptoBlocks(1);
             self.frame.decode_blocks(&mut self.input, one_block).map_err(io::Error::other)?;
         }
-        self.frame.read(buffer)
+        let read = self.frame.read(buffer)?;
+        self.input.set_limit(self.input.limit() + 2 * read as u64);
+        Ok(read)
     }
 }

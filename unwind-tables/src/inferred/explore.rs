@@ -10,7 +10,7 @@ use iced_x86::{Code, FlowControl, Instruction, InstructionInfoFactory, Mnemonic}
 
 use super::{
     frame::{Frame, Saved},
-    gaps::Gaps,
+    gaps::{Gaps, is_padding},
     landmarks::Landmarks,
 };
 use crate::{Cfi, Kind, Rule, limits};
@@ -30,6 +30,8 @@ pub(super) struct Explored {
 enum Evidence {
     /// It met no contradiction.
     Consistent,
+    /// It jumps through a register, with the frame of a function that was just entered.
+    Forwards,
     /// It makes a call with the stack aligned as the ABI demands.
     Aligned,
     /// It returns, or joins known code.
@@ -43,6 +45,8 @@ struct Call {
     depth: Option<i32>,
     /// The index of the call before it on the path.
     previous: Option<usize>,
+    /// Where the last call with an aligned stack resumed, of this one and those before it.
+    last_aligned: Option<u32>,
 }
 
 /// An instruction to visit, its frame, and the index of the last call on the way to it.
@@ -65,6 +69,7 @@ pub(super) struct Explorer<'a> {
     switches: BTreeMap<u32, Frame>,
     starts: Vec<u32>,
     steps_left: u64,
+    lookups_left: u64,
 
     // Of the exploration in progress:
     /// The earlier claims, by position.
@@ -88,6 +93,7 @@ impl<'a> Explorer<'a> {
             switches: BTreeMap::new(),
             starts: Vec::new(),
             steps_left: (gaps.size() as u64 + 1024) * limits::INFERENCE_STEPS_PER_BYTE,
+            lookups_left: limits::INFERENCE_LOOKUPS,
             undo: HashMap::default(),
             calls: Vec::new(),
             new_switches: Vec::new(),
@@ -109,6 +115,7 @@ impl<'a> Explorer<'a> {
         for (gap, _) in self.gaps.ranges() {
             self.sweep(gap);
         }
+        self.find_forwarders();
         self.finish()
     }
 
@@ -134,6 +141,22 @@ impl<'a> Explorer<'a> {
             address = (address + 1..next)
                 .find(|at| self.claim(*at).is_some_and(|c| c < INSIDE))
                 .unwrap_or(next);
+        }
+    }
+
+    /// A function may do nothing but jump to a pointer. So may a label whose address is taken, but
+    /// then the function before it has such a jump too.
+    fn find_forwarders(&mut self) {
+        let mut starts = self.starts.clone();
+        starts.sort_unstable();
+        for &start in &self.landmarks.named {
+            let before = starts[..starts.partition_point(|other| *other < start)].last();
+            let switch = self.switches.range(before.copied().unwrap_or(0)..start).next_back();
+            if self.claim(start) == Some(UNCLAIMED)
+                && switch.is_none_or(|(_, frame)| *frame == Frame::ENTERED)
+            {
+                self.try_function(start, Frame::ENTERED, Evidence::Forwards);
+            }
         }
     }
 
@@ -204,26 +227,28 @@ impl<'a> Explorer<'a> {
                     )?;
                 }
                 FlowControl::IndirectBranch => {
+                    if frame == Frame::ENTERED {
+                        self.evidence = self.evidence.max(Evidence::Forwards);
+                    }
                     self.new_switches.extend((!frame.is_root).then_some((address, frame)))
                 }
                 FlowControl::Call | FlowControl::IndirectCall
                     if instruction.mnemonic() == Mnemonic::Call =>
                 {
+                    let mut last_aligned = last_call.and_then(|at| self.calls[at].last_aligned);
                     if frame.rsp.is_some_and(|depth| depth % 16 == 0) {
                         self.evidence = self.evidence.max(Evidence::Aligned);
-                    } else if frame.rsp.is_some() {
+                        last_aligned = Some(next);
+                    } else if frame.rsp.is_some() && last_aligned.is_some() {
                         // A function that aligns the stack for one call does so for all.
-                        let blamed =
-                            self.blame(last_call, |call| call.depth.is_some_and(|d| d % 16 == 0));
-                        if blamed.0.is_some() {
-                            return Err(blamed);
-                        }
+                        return Err(Contradiction(last_aligned));
                     }
                     if self.may_resume_at(next) {
                         self.calls.push(Call {
                             resumes_at: next,
                             depth: frame.rsp,
                             previous: last_call,
+                            last_aligned,
                         });
                         paths.push_back((next, after, Some(self.calls.len() - 1)));
                     }
@@ -244,6 +269,7 @@ impl<'a> Explorer<'a> {
         (address, frame, last_call): Path,
     ) -> Result<Option<(Instruction, Frame)>, Contradiction> {
         let Some((position, _)) = self.gaps.at(address) else {
+            self.lookups_left = self.lookups_left.checked_sub(1).ok_or(Contradiction(None))?;
             if let Some(known) =
                 self.cfi.rule_at(address).and_then(Frame::of).filter(|_| !frame.is_root)
             {
@@ -404,10 +430,6 @@ impl<'a> Explorer<'a> {
         });
         Explored { rows, functions: functions.collect() }
     }
-}
-
-fn is_padding(instruction: &Instruction) -> bool {
-    matches!(instruction.mnemonic(), Mnemonic::Nop | Mnemonic::Int3)
 }
 
 fn falls_through(instruction: &Instruction) -> bool {

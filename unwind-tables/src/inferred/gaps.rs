@@ -2,13 +2,17 @@
 
 use std::ops::Range;
 
-use iced_x86::{Decoder, DecoderOptions, Instruction};
+use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic};
 use object::elf::SHF_EXECINSTR;
 
 use crate::{Cfi, Error, Kind, elf::Elf, limits};
 
 /// Functions are aligned to at most this, with padding.
 const MAX_ALIGNMENT: u32 = 64;
+/// What compilers align them to, unless they are told otherwise.
+const USUAL_ALIGNMENT: u64 = 16;
+/// So much padding past the usual shows that they were.
+const MAX_WIDE_PADDINGS: u32 = 256;
 
 /// Some ranges of a file's code, read into one buffer.
 pub(super) struct Gaps {
@@ -20,13 +24,17 @@ pub(super) struct Gaps {
 impl Gaps {
     /// Reads the gaps that may hold code; if they are too much, the smallest of them.
     pub fn read(file: &Elf, cfi: &Cfi) -> Result<Self, Error> {
-        let mut found = Vec::new();
+        let (mut found, mut wide_paddings) = (Vec::new(), 0);
         for code in code_ranges(file, cfi) {
             let first = cfi.pieces.partition_point(|piece| piece.end <= code.start);
             let mut done = code.start;
             for piece in cfi.pieces[first..].iter().take_while(|piece| piece.start < code.end) {
                 let gap = done..piece.start;
-                if !gap.is_empty() && (done == code.start || !is_padding(cfi, &gap)) {
+                let may_be_code = !gap.is_empty()
+                    && (done == code.start
+                        || !fits_padding(cfi, &gap)
+                        || holds_function(file, cfi, &gap, &mut wide_paddings));
+                if may_be_code {
                     found.push(gap);
                 }
                 done = piece.end;
@@ -95,8 +103,27 @@ fn code_ranges(file: &Elf, cfi: &Cfi) -> Vec<Range<u32>> {
 
 /// Reading the padding between all functions would read the whole file. The gap that glibc leaves
 /// in `clone` can look like padding, but a root follows it.
-fn is_padding(cfi: &Cfi, gap: &Range<u32>) -> bool {
+fn fits_padding(cfi: &Cfi, gap: &Range<u32>) -> bool {
     let alignment = 1 << cfi.address(gap.end).0.trailing_zeros().min(MAX_ALIGNMENT.ilog2());
     let is_before_root = || cfi.rule_at(gap.end).is_some_and(|rule| rule.kind() == Kind::Root);
     gap.len() < alignment && !(cfi.has_signal_frame && is_before_root())
+}
+
+/// Whether a gap that could be wide padding has a small function in it.
+fn holds_function(file: &Elf, cfi: &Cfi, gap: &Range<u32>, wide_paddings: &mut u32) -> bool {
+    let (start, size) = (cfi.address(gap.start), gap.len() as u64);
+    if start.0.next_multiple_of(USUAL_ALIGNMENT) >= start.0 + size
+        || *wide_paddings == MAX_WIDE_PADDINGS
+    {
+        return false;
+    }
+    let bytes = file.locate(start).and_then(|(at, _)| file.read("code", at, size, size).ok());
+    let bytes = bytes.unwrap_or_default();
+    let is_code = Decoder::new(64, &bytes, DecoderOptions::NONE).iter().any(|it| !is_padding(&it));
+    *wide_paddings += u32::from(!is_code);
+    is_code
+}
+
+pub(super) fn is_padding(instruction: &Instruction) -> bool {
+    matches!(instruction.mnemonic(), Mnemonic::Nop | Mnemonic::Int3)
 }

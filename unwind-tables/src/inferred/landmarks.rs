@@ -11,8 +11,7 @@ use crate::{Cfi, elf::Elf};
 /// Less code than this is the C runtime's stubs, which are not worth reading symbols for.
 const SYMBOLS_FROM_BYTES: usize = 2048;
 const MAX_SYMBOLS: u64 = 1 << 18;
-/// The most signal trampolines and system calls that are looked at.
-const MAX_SPECIAL: usize = 1024;
+const MAX_SYSTEM_CALLS: usize = 1024;
 const SYS_RT_SIGRETURN: u64 = 15;
 
 /// Addresses in the gaps. Each list is sorted.
@@ -26,6 +25,8 @@ pub(super) struct Landmarks {
     /// Each begins a byte early, where a return address is looked up.
     pub signal_trampolines: Vec<Range<u32>>,
     pub system_calls: Vec<u32>,
+    /// Jumps through a register, just after rsp was set from another.
+    pub stack_switches: Vec<Range<u32>>,
 }
 
 impl Landmarks {
@@ -56,6 +57,9 @@ impl Landmarks {
                         found.signal_trampolines.push(start..instruction.next_ip32());
                     }
                     Code::Syscall => found.system_calls.push(instruction.ip32()),
+                    Code::Jmp_rm64 if sets_rsp(&previous) => {
+                        found.stack_switches.push(instruction.ip32()..instruction.next_ip32());
+                    }
                     _ => {}
                 }
                 previous = instruction;
@@ -69,8 +73,7 @@ impl Landmarks {
             list.sort_unstable();
             list.dedup();
         }
-        found.signal_trampolines.truncate(MAX_SPECIAL);
-        found.system_calls.truncate(MAX_SPECIAL);
+        found.system_calls.truncate(MAX_SYSTEM_CALLS);
         found
     }
 
@@ -84,6 +87,12 @@ fn loads_sigreturn(instruction: &Instruction) -> bool {
         && instruction.op0_kind() == OpKind::Register
         && matches!(instruction.op0_register(), Register::RAX | Register::EAX)
         && instruction.try_immediate(1).is_ok_and(|number| number == SYS_RT_SIGRETURN)
+}
+
+fn sets_rsp(instruction: &Instruction) -> bool {
+    instruction.mnemonic() == Mnemonic::Mov
+        && instruction.op0_register() == Register::RSP
+        && instruction.op1_kind() == OpKind::Register
 }
 
 fn function_symbols(file: &Elf) -> impl Iterator<Item = u64> {

@@ -13,7 +13,7 @@ mod trampolines;
 use std::ops::Range;
 
 use self::{explore::Explorer, gaps::Gaps, landmarks::Landmarks};
-use crate::{Cfi, Error, FileAddress, Kind, Rule, cfi::Piece, elf::Elf};
+use crate::{Cfi, Error, FileAddress, Kind, Rule, cfi::Piece, elf::Elf, limits::TRAMPOLINES};
 
 /// What is known of the code between FDEs. Addresses count from the start of the file's code.
 pub(crate) struct Inferred {
@@ -31,18 +31,21 @@ impl Inferred {
         let explored = Explorer::new(cfi, &gaps, &landmarks).run();
         let mut inferred =
             Self { rows: explored.rows, overruled: 0..0, functions: explored.functions };
-        for range in &landmarks.signal_trampolines {
-            inferred.set(range.clone(), Rule::of(Kind::Signal));
+        let signals = landmarks.signal_trampolines.iter().map(|range| (range, Kind::Signal));
+        let switches = landmarks.stack_switches.iter();
+        let starts = switches.filter(|jump| trampolines::starts_program(&gaps, jump.end));
+        for (range, kind) in signals.chain(starts.map(|it| (it, Kind::Root))).take(TRAMPOLINES) {
+            inferred.set(range.clone(), Rule::of(kind));
         }
-        for &start in &landmarks.system_calls {
-            let before = inferred.rule_at(start);
+        let clones = landmarks.system_calls.iter().filter_map(|&start| {
+            let before = Some(inferred.rule_at(start)).filter(|rule| rule.kind() == Kind::Rsp)?;
             let is_root = |at| cfi.rule_at(at).unwrap_or(inferred.rule_at(at)).kind() == Kind::Root;
-            if let Some(end) = trampolines::clone_window(&gaps, start, is_root)
-                && before.kind() == Kind::Rsp
-            {
-                let (offset, rbp_offset) = (before.offset() as i32, before.rbp_offset() as i16);
-                inferred.set(start..end, Rule::new(Kind::Clone, 0, offset, rbp_offset));
-            }
+            let end = trampolines::clone_window(&gaps, start, is_root)?;
+            let (offset, rbp_offset) = (before.offset() as i32, before.rbp_offset() as i16);
+            Some((start..end, Rule::new(Kind::Clone, 0, offset, rbp_offset)))
+        });
+        for (range, rule) in clones.take(TRAMPOLINES).collect::<Vec<_>>() {
+            inferred.set(range, rule);
         }
         if let Some(range) = trampolines::coroutine_root(file, cfi) {
             inferred.set(range.clone(), Rule::of(Kind::Root));

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use iced_x86::{FlowControl, Mnemonic, Register};
 
-use super::gaps::Gaps;
+use super::gaps::{Gaps, is_padding};
 use crate::{Cfi, elf::Elf};
 
 /// How glibc's `__start_context` begins: `mov rsp, rbx; mov rdi, [rsp]; test rdi, rdi`.
@@ -34,6 +34,13 @@ pub(super) fn clone_window(gaps: &Gaps, start: u32, is_root: impl Fn(u32) -> boo
         };
         is_root(child).then_some(branch.next_ip32())
     })
+}
+
+/// Whether the switch of stacks that ends at `end` is how musl's loader starts the program. It has
+/// dropped all its frames by then, and unlike `longjmp` it has an endless loop after the jump.
+pub(super) fn starts_program(gaps: &Gaps, end: u32) -> bool {
+    let next = gaps.decode(end).take(4).find(|instruction| !is_padding(instruction));
+    next.is_some_and(|it| it.is_jmp_short() && it.near_branch_target() == it.ip())
 }
 
 /// The function that `makecontext` plants as a coroutine's return address, from the byte before it.

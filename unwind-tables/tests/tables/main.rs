@@ -1,5 +1,7 @@
 //! Tables, against readelf and against a linear search.
 
+mod crafted;
+mod hostile;
 mod inference;
 mod lookup;
 mod readelf;

@@ -21,6 +21,8 @@ pub(super) fn read(file: &Elf, room: usize) -> Result<Option<Elf>, Error> {
         return Err(too_large);
     }
     let (_, compressed) = file.stream_section("MiniDebugInfo", section)?;
+    // The section may itself be compressed, and so yield any amount of xz that yields nothing.
+    let compressed = compressed.take(limit);
     let mut bytes = Vec::new();
     lzma_rust2::XzReader::new_mem_limit(compressed, false, MAX_DECODER_KIB)
         .take(limit + 1)
