@@ -1,15 +1,17 @@
 //! Compares a file's table with `readelf --debug-dump=frames-interp`.
 
 use std::{
-    collections::HashMap,
+    cell::Cell,
     fs::File,
     io::{BufRead, BufReader},
     ops::Range,
     path::Path,
     process::{Command, Stdio},
+    rc::Rc,
 };
 
 use cairn_unwind_tables::{Cfi, FileAddress, Kind, Rule, Table, elf::Elf, register::NAMES};
+use foldhash::HashMap;
 
 /// The columns that a rule stands for, as readelf spells them. It prints `u` for "no rule" too.
 #[derive(Clone, Debug, Default)]
@@ -18,11 +20,13 @@ struct Columns {
     rbp: String,
     rsp: String,
     ra: String,
+    /// The last rule that was found to agree. A file has millions of rows, and few distinct ones.
+    agreed: Cell<Option<Rule>>,
 }
 
 /// Whether `rule` says what `row` says. Too complex is right only where no rule could say it.
 fn agrees(rule: Rule, row: &Columns) -> bool {
-    let Columns { cfa, rbp, rsp, ra } = row;
+    let Columns { cfa, rbp, rsp, ra, .. } = row;
     let rbp_agrees = match rule.rbp_offset() {
         0 => rbp == "u" || rbp == "s",
         offset => *rbp == format!("c{offset:+}"),
@@ -57,40 +61,51 @@ fn agrees(rule: Rule, row: &Columns) -> bool {
 }
 
 /// Each FDE's range, with the address and the columns of each of its rows.
-type Fde = (Range<u64>, Vec<(u64, Columns)>);
+type Fde = (Range<u64>, Vec<(u64, Rc<Columns>)>);
+
+fn columns(heading: &str, cells: &str) -> Columns {
+    // A register's column reads `r9 (r9)`.
+    let cells: Vec<&str> = cells.split_whitespace().filter(|cell| !cell.starts_with('(')).collect();
+    let column = |name| {
+        heading.split_whitespace().position(|it| it == name).map_or("u", |at| cells[at]).into()
+    };
+    let [cfa, rbp, rsp, ra] = ["CFA", "rbp", "rsp", "ra"].map(column);
+    Columns { cfa, rbp, rsp, ra, agreed: Cell::default() }
+}
 
 fn parse(lines: impl Iterator<Item = String>) -> Vec<Fde> {
     let hex = |text: &str| u64::from_str_radix(text, 16).ok();
-    let mut cies: HashMap<u64, Columns> = HashMap::new();
-    let (mut fdes, mut cie, mut names) = (Vec::<Fde>::new(), None, Vec::new());
+    let mut cies: HashMap<u64, Rc<Columns>> = HashMap::default();
+    // By the heading and the cells.
+    let mut known: HashMap<String, Rc<Columns>> = HashMap::default();
+    let (mut fdes, mut cie) = (Vec::<Fde>::new(), None);
+    let (mut key, mut heading) = (String::new(), 0);
     for line in lines {
-        // A register's column reads `r9 (r9)`.
-        let words: Vec<&str> = line.split_whitespace().filter(|w| !w.starts_with('(')).collect();
-        match words[..] {
-            [offset, _, _, "CIE", ..] => cie = hex(offset),
-            [_, _, _, "FDE", parent, code] => {
-                cie = None;
-                let (start, end) = code["pc=".len()..].split_once("..").unwrap();
-                let initial = hex(&parent["cie=".len()..]).and_then(|offset| cies.get(&offset));
-                let rows = initial.map(|columns| (hex(start).unwrap(), columns.clone()));
-                fdes.push((hex(start).unwrap()..hex(end).unwrap(), rows.into_iter().collect()));
+        let Some((first, rest)) = line.trim_ascii_start().split_once(' ') else { continue };
+        if first == "LOC" {
+            (key, heading) = (rest.into(), rest.len());
+        } else if let (16, Some(address)) = (first.len(), hex(first)) {
+            key.replace_range(heading.., rest);
+            let row = known.get(&key).cloned().unwrap_or_else(|| {
+                known.entry(key.clone()).or_insert(columns(&key[..heading], rest).into()).clone()
+            });
+            match cie {
+                Some(offset) => drop(cies.insert(offset, row)),
+                None => fdes.last_mut().unwrap().1.push((address, row)),
             }
-            ["LOC", ..] => names = words.iter().map(|name| name.to_string()).collect(),
-            [address, ..] if address.len() == 16 && words.len() == names.len() => {
-                let column =
-                    |name| names.iter().position(|n| n == name).map_or("u", |at| words[at]).into();
-                let row = Columns {
-                    cfa: column("CFA"),
-                    rbp: column("rbp"),
-                    rsp: column("rsp"),
-                    ra: column("ra"),
-                };
-                match cie {
-                    Some(offset) => drop(cies.insert(offset, row)),
-                    None => fdes.last_mut().unwrap().1.push((hex(address).unwrap(), row)),
+        } else {
+            match rest.split_ascii_whitespace().collect::<Vec<_>>()[..] {
+                [_, _, "CIE", ..] => cie = hex(first),
+                [_, _, "FDE", parent, code] => {
+                    cie = None;
+                    let (start, end) = code["pc=".len()..].split_once("..").unwrap();
+                    let code = hex(start).unwrap()..hex(end).unwrap();
+                    let initial = hex(&parent["cie=".len()..]).and_then(|at| cies.get(&at));
+                    let rows = initial.map(|columns| (code.start, columns.clone()));
+                    fdes.push((code, rows.into_iter().collect()));
                 }
+                _ => {}
             }
-            _ => {}
         }
     }
     fdes
@@ -136,7 +151,9 @@ pub fn compare(path: &Path) -> Result<u64, String> {
                 let rule = table.rule_at(FileAddress(address)).ok_or("code has no rule")?;
                 // Where FDEs overlap, the table follows one of them.
                 let mut neighbours = fdes[index.saturating_sub(8)..].iter().take(64);
-                if !agrees(rule, row) && !neighbours.any(|other| says(other, address, rule)) {
+                if row.agreed.get() == Some(rule) || agrees(rule, row) {
+                    row.agreed.set(Some(rule));
+                } else if !neighbours.any(|other| says(other, address, rule)) {
                     return Err(format!(
                         "at {address:#x} the table has {rule}, and readelf {row:?}"
                     ));
