@@ -86,3 +86,29 @@ need_rust() {
     command -v cargo >/dev/null || die "cargo is missing. Install stable Rust with rustup."
     command -v cc >/dev/null || need_packages gcc libc6-dev
 }
+
+# Gives the fuzz package, which is outside the workspace, the workspace's versions of each crate.
+need_fuzz_lock() {
+    [[ .fuzz/Cargo.lock -nt Cargo.lock ]] || cp Cargo.lock .fuzz/Cargo.lock
+}
+
+# Unpacks the distribution's PostgreSQL and nginx into $CAIRN_CACHE/servers, and installs only their
+# libraries. To install the packages would start their services, now and at each boot.
+need_servers() (
+    [[ -d $CAIRN_CACHE/servers ]] && return
+    say "unpacking PostgreSQL and nginx into $CAIRN_CACHE/servers"
+    work=$(mktemp -d "$CAIRN_CACHE/servers.XXXXXX")
+    trap 'rm -rf "$work"' EXIT
+    cd "$work" || exit
+    as_root apt-get -qq update >&2 || true
+    version=$(apt-cache depends postgresql | sed -n 's/.*Depends: postgresql-\([0-9]\+\)$/\1/p')
+    apt-get -qq download nginx "postgresql-$version" "postgresql-client-$version" >&2 ||
+        die "cannot download PostgreSQL and nginx"
+    for package in *.deb; do
+        dpkg-deb --extract "$package" root
+        libraries=$(dpkg-deb --field "$package" Depends | grep -oP '(^|, )\Klib[^ ,]+')
+        # shellcheck disable=SC2086 # One word for each.
+        need_packages $libraries
+    done
+    mv root "$CAIRN_CACHE/servers"
+)
