@@ -21,7 +21,7 @@ debian_mirror() {
 # fetch_kernel VERSION SUITE IMAGE: downloads with an apt state of its own, and installs nothing.
 fetch_kernel() (
     local version=$1 suite=$2 image=$3 mirror package
-    need_packages debian-archive-keyring
+    need_packages debian-archive-keyring xz-utils
     mirror=$(debian_mirror) || exit
     say "fetching Linux $version from Debian $suite"
     state=$(mktemp -d "$image.XXXXXX") || exit
@@ -43,11 +43,15 @@ fetch_kernel() (
         grep -E -- '-cloud-amd64-unsigned$' | sort -V | tail -n 1)
     [[ $package ]] || die "Debian $suite at $mirror has no cloud kernel $version"
     apt-get "${apt[@]}" -qq download "$package" >&2 || die "cannot download $package"
-    dpkg-deb --fsys-tarfile ./*.deb | tar -x --wildcards '*/vmlinuz-*' || die "cannot unpack $package"
+    dpkg-deb --fsys-tarfile ./*.deb | tar -x --wildcards '*/vmlinuz-*' '*/block/loop.ko*' ||
+        die "cannot unpack $package"
+    find . -type f -name loop.ko.xz -exec unxz {} \;
+    find . -type f -name loop.ko -exec mv {} "$image.loop.ko" \;
     find . -type f -name 'vmlinuz-*' -exec mv {} "$image" \;
 )
 
-# kernel_image VERSION: prints the path of that kernel, which is fetched the first time.
+# kernel_image VERSION: prints the path of that kernel, which is fetched the first time. One of
+# its modules lies beside it, with the suffix .loop.ko.
 kernel_image() {
     local image=$CAIRN_CACHE/kernels/vmlinuz-$1 suite
     case $1 in
@@ -57,6 +61,6 @@ kernel_image() {
     *) die "there is no kernel \"$1\". Choose 5.10, 6.1 or 6.12." ;;
     esac
     mkdir -p "${image%/*}"
-    [[ -s $image ]] || fetch_kernel "$1" "$suite" "$image" || return
+    [[ -s $image && -s $image.loop.ko ]] || fetch_kernel "$1" "$suite" "$image" || return
     echo "$image"
 }

@@ -1,6 +1,6 @@
 //! What is checked on each kernel that boots in a guest. One boot serves it all.
 
-use crate::support::{Fixture, Lab, Recorded, fixture, from_main, from_thread, guest};
+use crate::support::{self, Fixture, Lab, Line, Recorded, fixture, from_main, from_thread, guest};
 
 // When emulated, starting and ending a program can take 100 ms, which must stay well under 1%.
 const SCRIPT: &str = r#"
@@ -30,6 +30,24 @@ kill $!
 record all -d 3 --all
 kill $bystander
 
+abi_32 &
+record abi_32 -d 2 --pid $!
+kill $!
+
+busy_bpf &
+sleep 1
+record bpf -d 2 --pid $!
+kill $!
+
+# A kernel thread serves the loop device, in the module's code.
+insmod /lib/modules/loop.ko
+dd if=/dev/zero of=/tmp/disk bs=1M count=64 2>/dev/null
+losetup /dev/loop0 /tmp/disk
+# When emulated, reading kallsyms and cairn's own debug data takes longer than a sample will wait.
+{ sleep 14; while :; do dd if=/dev/loop0 of=/dev/null bs=1M iflag=direct 2>/dev/null; done; } &
+record module -d 20 --all
+kill $!
+
 echo confidentiality >/sys/kernel/security/lockdown
 ! cairn doctor >locked
 "#;
@@ -37,8 +55,12 @@ echo confidentiality >/sys/kernel/security/lockdown
 pub fn check(version: &str) {
     let (chain, bystander) =
         (fixture("chain.c"), Fixture::new("chain.c").named("bystander").build());
+    let abi_32 =
+        Fixture::new("unwinding/abi_32.S").flags(&["-m32", "-nostdlib", "-static"]).build();
+    let busy_bpf = fixture("unwinding/busy_bpf.c");
     let lab = Lab::new();
-    let ended = guest::run(&lab, version, &[&chain, &bystander], SCRIPT).expect(0);
+    let ended =
+        guest::run(&lab, version, &[&chain, &bystander, &abi_32, &busy_bpf], SCRIPT).expect(0);
     assert!(ended.stdout.starts_with(&format!("{version}.")), "{ended}");
     let read = |name| Recorded::read(lab.directory(), name);
 
@@ -65,5 +87,33 @@ pub fn check(version: &str) {
     assert!(busy >= 100 && right * 100 >= busy * 99, "{right} of {busy} are right: {all}");
     assert!(!all.comms().iter().any(|comm| comm.starts_with("swapper")), "idle is left out: {all}");
 
+    read("abi_32").assert_chain(&support::chain(&["[incomplete: abi_32_bit]"]));
+    check_bpf_program(&read("bpf"));
+    check_kernel_threads(&read("module"));
+
     assert!(lab.read("locked").contains("lockdown=integrity"));
+}
+
+fn check_bpf_program(recorded: &Recorded) {
+    recorded.assert_chain(&from_main(&["syscall"]));
+    let is_busy = |frame: &String| frame.starts_with("bpf_prog_") && frame.ends_with("_busy");
+    let named = recorded.count_where(|line| line.kernel.iter().any(is_busy));
+    let unnamed = recorded.count_where(|line| line.kernel.iter().any(|it| it.starts_with('[')));
+    assert!(recorded.share(named) >= 0.5 && recorded.share(unnamed) <= 0.01, "{recorded}");
+}
+
+/// They have no user frames and no mark, and the module's functions have their names.
+fn check_kernel_threads(recorded: &Recorded) {
+    let is_thread = |line: &Line| line.comm == "loop0" || line.comm.starts_with("kworker/");
+    let has = |line: &Line, names: &[&str]| line.kernel.iter().any(|it| names.contains(&&**it));
+    let all = recorded.count_where(is_thread);
+    let right = recorded
+        .count_where(|line| is_thread(line) && line.user.is_empty() && !line.kernel.is_empty());
+    assert!(all >= 50 && right * 100 >= all * 99, "{right} of {all} are right: {recorded}");
+    let in_module = recorded.count_where(|line| {
+        is_thread(line)
+            && has(line, &["ret_from_fork"])
+            && has(line, &["loop_queue_work", "loop_process_work"])
+    });
+    assert!(in_module * 2 >= all, "{in_module} of {all} are in the module: {recorded}");
 }

@@ -12,8 +12,10 @@ mod filters;
 mod kernel;
 mod languages;
 mod lives;
+mod names;
 mod signals;
 mod sudo;
+mod unwinding;
 
 #[test]
 fn stacks_are_right_on_linux_5_10() {

@@ -14,5 +14,5 @@ pub use self::{
     fixture::{Fixture, fixture},
     lab::{CAIRN, Lab, RECORD, record},
     process::{Ended, Running, eventually},
-    recorded::Recorded,
+    recorded::{Line, Recorded},
 };
