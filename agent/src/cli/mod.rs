@@ -2,6 +2,7 @@
 
 mod agent;
 mod connection;
+mod debuginfod;
 mod doctor;
 mod failure;
 mod label_flag;

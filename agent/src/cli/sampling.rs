@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
+use super::debuginfod::DebuginfodArgs;
 use crate::pipeline::{Filter, Settings};
 
-/// The rate and the filter.
+/// The rate, the filter, and where names may come from.
 #[derive(Clone, Debug, clap::Args)]
 pub struct SamplingArgs {
     /// Samples per second on each CPU [default: 99 for record, 19 for agent]
@@ -22,6 +23,9 @@ pub struct SamplingArgs {
     /// Sample the tasks in these cgroups and below: directories, or paths as in /proc/PID/cgroup
     #[arg(long, value_name = "PATH", num_args = 1.., value_parser = parse_cgroups)]
     cgroup: Vec<List<PathBuf>>,
+
+    #[command(flatten)]
+    debuginfod: DebuginfodArgs,
 }
 
 /// The values in one argument. There is at least one, or an empty shell variable would select the
@@ -36,6 +40,7 @@ impl SamplingArgs {
             Filter { pids: distinct(&self.pid), cgroups: distinct(&self.cgroup), commands: false };
         let mut settings = Settings::new(self.frequency.unwrap_or(default_frequency), filter);
         settings.memory_limit = self.memory_limit.unwrap_or(settings.memory_limit);
+        settings.debuginfod = self.debuginfod.client()?;
         Ok(settings)
     }
 }

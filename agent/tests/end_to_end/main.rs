@@ -7,6 +7,7 @@ mod bad_input;
 mod clients;
 mod commands;
 mod counts;
+mod debuginfod;
 mod doctor;
 mod filters;
 mod kernel;

@@ -1,6 +1,7 @@
 //! `cairn record`: samples a command, some processes or the host, and writes one profile.
 
 mod command;
+mod downloads;
 mod duration;
 mod invoker;
 mod processes;
@@ -97,15 +98,18 @@ fn record_running(
     let mut processes = Processes::watch(&settings.filter);
     let recording = Recording::start(settings, duration)?;
     let progress = Progress::show(settings.frequency, duration);
+    let mut request = None;
     while let Some(pause) = recording.next_pause() {
         progress.update(recording.elapsed(), &recording.counters());
-        if signals.wait(Some(pause))?.is_some() || processes.have_ended() {
+        request = signals.wait(Some(pause))?;
+        if request.is_some() || processes.have_ended() {
             break;
         }
     }
     let finished = recording.finish();
     drop(progress);
     results.write(&finished?)?;
+    downloads::wait(settings, &signals, request);
     Ok(ExitCode::SUCCESS)
 }
 
@@ -123,8 +127,10 @@ fn record_command(
     }
     progress::announce(command.name(), settings.frequency);
     let mut child = command.spawn(signals.inheritance())?;
+    let mut request = None;
     while let Some(pause) = recording.next_pause() {
-        if let Some(request) = signals.wait(Some(pause))? {
+        request = signals.wait(Some(pause))?;
+        if let Some(request) = request {
             child.pass_on(request);
             break;
         }
@@ -136,6 +142,9 @@ fn record_command(
     let written = recording.finish().and_then(|finished| results.write(&finished));
     let failure = written.err().map(|error| fail(&error));
     let status = child.wait(&signals)?;
+    if failure.is_none() {
+        downloads::wait(settings, &signals, request);
+    }
     Ok(failure.unwrap_or(status))
 }
 

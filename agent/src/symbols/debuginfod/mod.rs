@@ -13,6 +13,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use cairn_unwind_tables::elf::Elf;
 use crossbeam_channel::Sender;
+use nix::sys::signal::{SigSet, SigmaskHow};
 use ureq::http::Uri;
 
 use self::{cache::Cache, download::Downloader};
@@ -88,7 +89,11 @@ impl Debuginfod {
                 }
             }
         };
-        std::thread::Builder::new().name("debuginfod".into()).spawn(work)?;
+        // The thread inherits this mask, and so never takes a signal that the caller blocks later.
+        let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
+        let spawned = std::thread::Builder::new().name("debuginfod".into()).spawn(work);
+        mask.thread_set_mask()?;
+        spawned?;
         Ok(Self { cache, queue, requests: Mutex::default() })
     }
 
