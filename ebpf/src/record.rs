@@ -116,17 +116,18 @@ pub struct Sample {
     pub thread: [u8; 16],
     /// Where the main thread's stack ends.
     pub stack_top: u64,
-    /// The process's root, if the kernel could not finish the walk; else zero.
+    /// The process's root, if the walk is deferred or there is no user context; else zero.
     pub root: RootId,
 }
 
-/// Whether a zero return address that was found near `rsp` marks a root.
+/// Whether a zero return address, found near `rsp` in the frame with this number from one, marks a
+/// root.
 ///
 /// Libraries that make stacks of their own end them so. But the main thread's stack ends at the
-/// entry point, so far from its top a zero only shows that the CFI was wrong.
+/// entry point, and an innermost frame may be assembly that has pushed what its CFI does not know.
 #[inline(always)]
-pub const fn zero_is_root(rsp: u64, stack_top: u64) -> bool {
-    !matches!(stack_top.wrapping_sub(rsp), 512..0x80_0000)
+pub const fn zero_is_root(frame: u32, rsp: u64, stack_top: u64) -> bool {
+    frame > 1 && !matches!(stack_top.wrapping_sub(rsp), 64..0x80_0000)
 }
 
 /// The path of a cgroup. The record ends after its last name.

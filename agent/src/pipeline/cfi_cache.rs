@@ -26,7 +26,10 @@ impl CfiCache {
     }
 
     pub fn get(&self, file: &FileKey, now: Time) -> Option<Result<&Cfi, Reason>> {
-        let entry = self.entries.get(file)?;
+        let entry = self
+            .entries
+            .get(file)
+            .filter(|it| it.cfi.is_ok() || now.since(it.used.get()) < RETRY_AFTER)?;
         Some(entry.cfi.as_ref().inspect(|_| entry.used.set(now)).map_err(|reason| *reason))
     }
 

@@ -23,21 +23,6 @@ pub(super) enum Report {
     Scanned(u32, Snapshot),
 }
 
-/// Reports when it is dropped, so that a need ends whatever becomes of its job.
-struct Reply {
-    to: Sender<Report>,
-    need: Need,
-    found: Found,
-}
-
-impl Drop for Reply {
-    fn drop(&mut self) {
-        let found = std::mem::replace(&mut self.found, Found::Nothing);
-        // Nobody listens once the pipeline has stopped.
-        let _ = self.to.send(Report::Done(self.need, found));
-    }
-}
-
 pub(super) struct Jobs {
     pub scheduler: Scheduler<Need, Job>,
     workers: Workers,
@@ -72,11 +57,12 @@ impl Jobs {
             // A directory service can hang like a file system.
             Need::User(_) => (false, u64::MAX),
         };
-        let reply = Reply { to: self.reports.clone(), need, found: Found::Nothing };
+        let to = self.reports.clone();
         let job = move || {
-            let mut reply = reply;
             // A parser's panic costs the file that caused it.
-            reply.found = catch_unwind(AssertUnwindSafe(run)).unwrap_or(Found::Nothing);
+            let found = catch_unwind(AssertUnwindSafe(run)).unwrap_or(Found::Nothing);
+            // Nobody listens once the pipeline has stopped.
+            let _ = to.send(Report::Done(need, found));
         };
         self.scheduler.submit(need, Owner { urgent, pid, device, memory }, Box::new(job));
     }
@@ -87,6 +73,7 @@ impl Jobs {
             begun(need);
             if let Err(error) = self.workers.run(job) {
                 tracing::warn!("cannot start a thread: {error}");
+                let _ = self.reports.send(Report::Done(need, Found::Nothing));
             }
         }
     }

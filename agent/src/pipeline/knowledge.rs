@@ -19,7 +19,7 @@ use crate::{
     clock::Time,
     process::{AddressSpace, Contents, Files},
     profile::{Labels, Reason, Stack},
-    sampler::{Arenas, RawSample, Tables},
+    sampler::{Arenas, RETRY_AFTER, RawSample, Tables},
 };
 
 /// The general unwinder's time for one address space: a tenth of a CPU. Its CFI is a program that
@@ -105,9 +105,7 @@ impl Knowledge {
                         origin.contents.replace(contents);
                     }
                 }
-                if root.is_some() {
-                    space.root.replace(root);
-                }
+                space.root.replace(root);
             }
             (Some(Want::Table(located)), Found::Table(Ok((table, fingerprint)))) => {
                 let wanted = wants.iter().filter_map(|want| match want {
@@ -132,18 +130,25 @@ impl Knowledge {
             (Some(Want::Names(located, addresses)), Found::Names(namer, named)) => {
                 self.names.learn(&located.file, addresses, Some((*namer, named)), now);
             }
-            // The mapping is opened afresh in a while, and may then have a file with a new key.
+            // The mapping is opened afresh, and may then have a file with a new key.
             (Some(Want::Table(located) | Want::Cfi(located)), _) => {
-                drop(located.origin.contents.replace(failed))
+                let is_repeated = now.since(located.origin.abandoned.replace(now)) < RETRY_AFTER;
+                located.origin.contents.replace(if is_repeated {
+                    failed
+                } else {
+                    Contents::Unopened
+                });
             }
             (Some(Want::Names(located, addresses)), _) => {
                 self.names.learn(&located.file, addresses, None, now);
                 located.origin.contents.replace(Contents::Unopened);
             }
             (Some(Want::KernelNames(addresses)), Found::KernelNames(symbols, named)) => {
-                self.names.learn_kernel(addresses, *symbols, named, now);
+                self.names.learn_kernel(addresses, Some((*symbols, named)), now);
             }
-            (Some(Want::KernelNames(_)), _) => {}
+            (Some(Want::KernelNames(addresses)), _) => {
+                self.names.learn_kernel(addresses, None, now)
+            }
             (Some(Want::User(user)), Found::User(name)) => self.labeller.learn_user(*user, name),
             (Some(Want::User(user)), _) => self.labeller.learn_user(*user, None),
         }

@@ -91,6 +91,7 @@ pub(super) struct Names {
     files: HashMap<FileKey, FileNames>,
     kernel_symbols: Option<KernelSymbols>,
     kernel_frames: Frames<u64>,
+    kernel_provisional: bool,
     limit: u64,
 }
 
@@ -139,7 +140,7 @@ impl Names {
                     let unknown =
                         kernel.clone().filter(|a| self.kernel_frames.get(a, now).is_none());
                     wait_for(Want::KernelNames(sorted(unknown)))?;
-                    frames.push(Arc::new(Frame::new("[kernel]", FrameKind::Kernel)));
+                    frames.push(Arc::new(in_kernel()));
                 }
             }
         }
@@ -178,20 +179,25 @@ impl Names {
     pub fn learn_kernel(
         &mut self,
         addresses: &[u64],
-        symbols: KernelSymbols,
-        named: Vec<Frame>,
+        found: Option<(KernelSymbols, Vec<Frame>)>,
         now: Time,
     ) {
-        self.kernel_symbols = Some(symbols);
-        for (address, frame) in addresses.iter().zip(named) {
-            self.kernel_frames.insert(*address, vec![frame], now);
+        let (symbols, named) = found.unzip();
+        self.kernel_provisional |= symbols.is_none();
+        self.kernel_symbols = symbols;
+        let mut named = named.into_iter().flatten();
+        for &address in addresses {
+            self.kernel_frames.insert(address, vec![named.next().unwrap_or_else(in_kernel)], now);
         }
     }
 
     /// Forgets what was least recently sampled, until the rest is inside the limit. Frames go only
     /// after all namers, which are large, and are needed only for new addresses.
     pub fn trim(&mut self) {
-        let mut excess = self.memory().saturating_sub(self.limit);
+        // The kernel's symbols stay, but must not crowd out the frames that samples are waiting for.
+        let kernel = self.kernel_symbols.as_ref().map_or(0, KernelSymbols::memory) as u64;
+        let limit = self.limit.saturating_sub(kernel).max(self.limit / 2);
+        let mut excess = (self.memory() - kernel).saturating_sub(limit);
         if excess == 0 {
             return;
         }
@@ -199,7 +205,7 @@ impl Names {
         by_use.sort_by_key(|names| names.used.get());
         let frames: u64 = by_use.iter().map(|names| names.frames.bytes as u64).sum();
         // Unless frames have grown to leave the namers no room.
-        let frames_first = frames > self.limit / 2;
+        let frames_first = frames > limit / 2;
         for drop_frames in [frames_first, !frames_first] {
             for names in by_use.iter_mut() {
                 let before = names.memory();
@@ -226,6 +232,9 @@ impl Names {
             {
                 names.frames = Frames::default();
             }
+        }
+        if std::mem::take(&mut self.kernel_provisional) {
+            self.kernel_frames = Frames::default();
         }
         if let Some(symbols) = &self.kernel_symbols {
             self.kernel_frames.retain(|address, _| symbols.is_permanent(*address));
@@ -260,6 +269,10 @@ impl Names {
             _ => None,
         }))
     }
+}
+
+fn in_kernel() -> Frame {
+    Frame::new("[kernel]", FrameKind::Kernel)
 }
 
 fn by_address(file: &MappedFile, address: FileAddress) -> Frame {

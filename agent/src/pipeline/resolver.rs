@@ -266,6 +266,7 @@ impl Resolver {
         let overdue = self.waiting.take_overdue(now);
         self.monitor.tally().count("waits_timed_out", overdue.len() as u64);
         overdue.into_iter().for_each(|sample| self.advance(sample, now));
+        self.waiting.take_deserted().into_iter().for_each(|need| self.jobs.scheduler.cancel(need));
         if let Some(until) =
             self.until.filter(|until| caught_up && now.since(*until) < EXPIRY_INTERVAL)
         {

@@ -9,6 +9,10 @@ use crate::clock::Time;
 const CONCURRENCY: usize = 2;
 /// After this, a job no longer keeps others of its kind waiting.
 pub const SLOW: Duration = Duration::from_millis(250);
+/// After this, a job is taken to be waiting on a file system, and to need no more memory.
+const STUCK: Duration = Duration::from_secs(15);
+/// How long smaller jobs pass one that is waiting for memory.
+const PASSED_FOR: Duration = Duration::from_secs(2);
 /// The most jobs that run on one device, all of which it may never answer.
 const MAX_PER_DEVICE: usize = 4;
 /// The most jobs that run at all.
@@ -30,12 +34,14 @@ pub(super) struct Scheduler<Key, Job> {
     queued: VecDeque<(Key, Owner, Job)>,
     running: Vec<(Key, Owner, Time)>,
     memory: u64,
+    /// Since when a job has been waiting for memory.
+    short_since: Option<Time>,
 }
 
 impl<Key: Copy + Eq, Job> Scheduler<Key, Job> {
     /// The jobs that run take at most `memory` bytes together, and none takes more alone.
     pub fn new(memory: u64) -> Self {
-        Self { queued: VecDeque::new(), running: Vec::new(), memory }
+        Self { queued: VecDeque::new(), running: Vec::new(), memory, short_since: None }
     }
 
     pub fn submit(&mut self, key: Key, owner: Owner, job: Job) {
@@ -55,21 +61,45 @@ impl<Key: Copy + Eq, Job> Scheduler<Key, Job> {
         !self.queued.is_empty()
     }
 
+    /// Drops a job that has not begun.
+    pub fn cancel(&mut self, key: Key) {
+        self.queued.retain(|(queued, ..)| *queued != key);
+    }
+
     /// The oldest job that may begin `now`, which then counts as running.
     pub fn next(&mut self, now: Time) -> Option<(Key, Job)> {
-        let index = self.queued.iter().position(|(_, owner, _)| self.may_begin(owner, now))?;
-        let (key, owner, job) = self.queued.remove(index)?;
+        let working = self.running.iter().filter(|(.., began)| now.since(*began) < STUCK);
+        let mut free = self.memory.saturating_sub(working.map(|(_, owner, _)| owner.memory).sum());
+        let mut index = None;
+        for (position, (_, owner, _)) in self.queued.iter().enumerate() {
+            if !self.has_turn(owner, now) {
+                continue;
+            }
+            if owner.memory <= free {
+                index = Some(position);
+                break;
+            }
+            // Smaller jobs may pass one that waits for memory, but not for ever.
+            if now.since(*self.short_since.get_or_insert(now)) > PASSED_FOR {
+                free = 0;
+            }
+        }
+        let (key, owner, job) = self.queued.remove(index?)?;
+        if owner.memory > 0
+            && !self.queued.iter().take(index?).any(|(_, it, _)| it.memory > owner.memory)
+        {
+            self.short_since = None;
+        }
         self.running.push((key, owner, now));
         Some((key, job))
     }
 
-    fn may_begin(&self, new: &Owner, now: Time) -> bool {
+    fn has_turn(&self, new: &Owner, now: Time) -> bool {
         let alike = || self.running.iter().filter(|(_, owner, _)| owner.urgent == new.urgent);
         let on_device = || alike().filter(|(_, owner, _)| owner.device == new.device);
         self.running.len() < MAX_RUNNING
-            && self.memory() + new.memory <= self.memory
             && alike().filter(|(.., began)| now.since(*began) < SLOW).count() < CONCURRENCY
-            && on_device().count() < MAX_PER_DEVICE
+            && on_device().count() < if new.device == 0 { MAX_RUNNING / 2 } else { MAX_PER_DEVICE }
             && on_device().all(|(_, owner, _)| owner.pid != new.pid)
     }
 }

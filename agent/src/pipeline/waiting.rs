@@ -82,7 +82,9 @@ impl Waiting {
     }
 
     pub fn job_begun(&mut self, need: Need, now: Time) {
-        self.by_need.entry(need).and_modify(|waiters| waiters.running = Some(now));
+        // Reading kallsyms can be slow, but cannot hang.
+        let since = if need == Need::KernelNames { Time(u64::MAX) } else { now };
+        self.by_need.entry(need).and_modify(|waiters| waiters.running = Some(since));
     }
 
     /// Ends a need, because its job has.
@@ -99,6 +101,13 @@ impl Waiting {
                 .extract_if(.., move |s| stuck || now.since(s.arrived) >= SAMPLE_PATIENCE)
         });
         overdue.collect()
+    }
+
+    /// Ends the needs that no sample waits for any more and whose jobs have not begun.
+    pub fn take_deserted(&mut self) -> Vec<Need> {
+        let is_deserted =
+            |_: &Need, it: &mut Waiters| it.samples.is_empty() && it.running.is_none();
+        self.by_need.extract_if(is_deserted).map(|(need, _)| need).collect()
     }
 
     pub fn has_samples(&self) -> bool {

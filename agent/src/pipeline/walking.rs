@@ -69,6 +69,10 @@ impl<'a> Scene<'a> {
             return if self.may_read_mappings() { Err(Want::Mappings) } else { bare(Some(reason)) };
         }
 
+        if self.space.is_due_for_a_check(self.now) && self.may_read_mappings() {
+            return Err(Want::Mappings);
+        }
+
         let mut frames = sample.user_frames.clone();
         let mut incomplete = match sample.copy.as_deref() {
             Some(copy) if copy.deferral.resumes == 0 => {
@@ -153,7 +157,9 @@ impl<'a> Scene<'a> {
         };
         Ok(Some(match walk(top, self, &mut memory, frames) {
             End::Stopped(Stop::Root) => return Ok(None),
-            End::Stopped(Stop::ZeroReturn) if zero_is_root(last_read, self.stack_top) => {
+            End::Stopped(Stop::ZeroReturn)
+                if zero_is_root(frames.len() as u32, last_read, self.stack_top) =>
+            {
                 return Ok(None);
             }
             End::Missing(Obstacle::Wait(want)) => return Err(want),

@@ -148,7 +148,7 @@ impl Library {
         let (mut seen, mut regions) = (foldhash::HashSet::default(), Vec::new());
         waiters.wants.retain(|want| match want {
             Want::File(origin) if seen.insert(Rc::as_ptr(origin)) => {
-                regions.push((origin.region.clone(), origin.seen));
+                regions.push(origin.sighting());
                 true
             }
             _ => false,
@@ -159,9 +159,9 @@ impl Library {
         let root = roots.find(|root| *root != RootId::zeroed());
         let relatives = space.lineage().collect::<Vec<_>>();
         move || {
-            whereabouts.root = library.roots.get(root, &relatives).or(whereabouts.root);
-            let open =
-                |(region, seen): &(_, Time)| library.files.open(&whereabouts, id, region, *seen);
+            let held = whereabouts.root.filter(|held| root.is_none_or(|id| held.id() == id));
+            whereabouts.root = library.roots.get(root, &relatives).or(held);
+            let open = |sighting| library.files.open(&whereabouts, id, sighting);
             let opened = regions.iter().map(open).collect();
             Found::Files(whereabouts.root, opened)
         }
@@ -176,16 +176,13 @@ impl Library {
     ) -> Work {
         let (library, mut whereabouts, file) =
             (self.clone(), whereabouts(waiters), located.file.clone());
-        let (region, seen) = (located.origin.region.clone(), located.origin.seen);
+        let sighting = located.origin.sighting();
         let run = move || {
             whereabouts.root =
                 whereabouts.root.or_else(|| library.roots.get(None, &whereabouts.pids));
             let search =
                 || library.search(&file, whereabouts.root.as_deref(), |search| read(&file, search));
-            library
-                .files
-                .read(&whereabouts, (&region, seen), &file, search)
-                .unwrap_or(Found::Nothing)
+            library.files.read(&whereabouts, &sighting, &file, search).unwrap_or(Found::Nothing)
         };
         Work { run: Box::new(run), memory }
     }
@@ -198,13 +195,8 @@ impl Library {
         root: Option<&Root>,
         run: impl FnOnce(&DebugSearch) -> T,
     ) -> T {
-        let refused = || Err(io::ErrorKind::NotFound.into());
         let in_own = |path: &Path| self.roots.open_debug_file(path);
-        let in_theirs = |path: &Path| match root {
-            // Looking beside a file on FUSE would wait on its server.
-            Some(root) if !file.is_on_fuse() => root.open_file(path),
-            _ => refused(),
-        };
+        let in_theirs = |path: &Path| root.ok_or(io::ErrorKind::NotFound)?.open_file(path);
         run(&DebugSearch {
             path: &file.path,
             roots: &[&in_theirs, &in_own],

@@ -5,6 +5,11 @@ use std::{fs, path::Path};
 use anyhow::{Context, bail};
 use foldhash::{HashMap, HashSet};
 use procfs::process::Process;
+use rustix::{
+    event::{PollFd, PollFlags, Timespec, poll},
+    io::Errno,
+    process::{Pid, PidfdFlags, pidfd_open, test_kill_process},
+};
 
 /// Fails unless `pid` is a living process, as opposed to a zombie or a thread.
 pub fn check_pid(pid: u32) -> anyhow::Result<()> {
@@ -23,10 +28,17 @@ pub fn check_pid(pid: u32) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Whether any process has `pid`, be it a zombie.
+/// Whether any thread of the process `pid` still runs. This never waits, as reading `/proc` can.
 pub fn is_alive(pid: u32) -> bool {
-    let pid = rustix::process::Pid::from_raw(pid as i32);
-    pid.is_some_and(|pid| rustix::process::test_kill_process(pid) != Err(rustix::io::Errno::SRCH))
+    let Some(pid) = Pid::from_raw(pid as i32) else { return false };
+    match pidfd_open(pid, PidfdFlags::empty()) {
+        Ok(process) => {
+            poll(&mut [PollFd::new(&process, PollFlags::IN)], Some(&Timespec::default())) != Ok(1)
+        }
+        // The number is free, or has gone to a thread.
+        Err(Errno::SRCH | Errno::INVAL | Errno::NOENT) => false,
+        Err(_) => test_kill_process(pid) != Err(Errno::SRCH),
+    }
 }
 
 /// Every process that `/proc` shows.

@@ -14,7 +14,7 @@ use cairn_unwind_tables::{Error, elf::Elf};
 use foldhash::HashMap;
 
 use super::{
-    Backing, Contents, FileKey, MappedFile, Region, Snapshot, Whereabouts,
+    Backing, Contents, FileKey, MappedFile, Sighting, Snapshot, Whereabouts,
     descriptors::{Descriptor, Descriptors, Opened, Pin},
     fuse::{FuseFile, Readers, is_fuse},
     lock,
@@ -56,26 +56,19 @@ impl Files {
         Self { limit, ..Self::default() }
     }
 
-    /// Opens what the address space `space` was `seen` to have in `region`.
-    pub fn open(
-        &self,
-        whereabouts: &Whereabouts,
-        space: u64,
-        region: &Region,
-        seen: Time,
-    ) -> Contents {
+    /// Opens a region of the address space `space`.
+    pub fn open(&self, whereabouts: &Whereabouts, space: u64, sighting: &Sighting) -> Contents {
+        let region = &sighting.region;
         let opened = match region.backing {
             Backing::Anonymous => Err(Error::NotElf),
             Backing::Vdso => VDSO.clone().ok_or(Error::Malformed("vDSO")),
-            Backing::File { .. } => self.open_file(whereabouts, region, seen),
+            Backing::File { .. } => self.open_file(whereabouts, sighting),
         };
         match opened {
             Ok(file) => {
                 file.bias(region).map_or(Contents::Raw, |bias| Contents::Elf { file, bias })
             }
-            Err(Error::NotElf) => {
-                self.moved_text(whereabouts, region, seen).unwrap_or(Contents::Raw)
-            }
+            Err(Error::NotElf) => self.moved_text(whereabouts, sighting).unwrap_or(Contents::Raw),
             Err(error) => {
                 self.unreadable.fetch_add(1, Relaxed);
                 tracing::debug!(
@@ -88,21 +81,21 @@ impl Files {
         }
     }
 
-    /// Runs `read` while `file`, which was `seen` in `region`, is open. Gives nothing if the file
+    /// Runs `read` while `file`, which a region has, is open. Gives nothing if the file
     /// cannot be had again, or has been written, so that what was read may be another's.
     pub fn read<T>(
         &self,
         whereabouts: &Whereabouts,
-        (region, seen): (&Region, Time),
+        sighting: &Sighting,
         file: &MappedFile,
         read: impl FnOnce() -> T,
     ) -> Option<T> {
         let Some(descriptor) = &file.descriptor else { return Some(read()) };
         let pin = descriptor.pin().or_else(|| {
             self.descriptors.make_room();
-            let mut regions = std::iter::once(region).chain(region.former.as_deref());
-            let found = regions.find_map(|region| {
-                let found = whereabouts.find(region, seen).ok()?;
+            let mut sightings = std::iter::once(sighting.clone()).chain(sighting.former());
+            let found = sightings.find_map(|sighting| {
+                let found = whereabouts.find(&sighting).ok()?;
                 FileKey::from(&found.status).has_contents_of(file.key).then_some(found)
             });
             self.install(descriptor, found?).ok()
@@ -148,11 +141,10 @@ impl Files {
     fn open_file(
         &self,
         whereabouts: &Whereabouts,
-        region: &Region,
-        seen: Time,
+        sighting: &Sighting,
     ) -> Result<Arc<MappedFile>, Error> {
         self.descriptors.make_room();
-        let found = whereabouts.find(region, seen)?;
+        let found = whereabouts.find(sighting)?;
         let key = FileKey::from(&found.status);
         let known = lock(&self.known).get(&key).and_then(|(file, _)| file.upgrade());
         if let Some(file) = known {
@@ -163,8 +155,12 @@ impl Files {
         }
         let descriptor = Descriptor::new(found.status.stx_size, is_fuse(key.device));
         let pin = self.install(&descriptor, found)?;
-        let file =
-            MappedFile::new(key, Elf::open(descriptor.clone())?, &region.backing, Some(descriptor));
+        let file = MappedFile::new(
+            key,
+            Elf::open(descriptor.clone())?,
+            &sighting.region.backing,
+            Some(descriptor),
+        );
         // A part that could not be read counts as absent, so that must not have been the server.
         pin.0.key().ok_or(io::Error::from(io::ErrorKind::TimedOut))?;
         // Files with unusually many headers leave half of the room to the others.
@@ -189,15 +185,10 @@ impl Files {
 
     /// Programs copy their text to huge pages, at the same addresses. That is believed if the
     /// process's memory equals the file that was there.
-    fn moved_text(
-        &self,
-        whereabouts: &Whereabouts,
-        region: &Region,
-        seen: Time,
-    ) -> Option<Contents> {
-        let former = region.former.as_deref()?;
-        let file = self.open_file(whereabouts, former, seen).ok()?;
-        let bias = file.bias(former)?;
+    fn moved_text(&self, whereabouts: &Whereabouts, sighting: &Sighting) -> Option<Contents> {
+        let (region, former) = (&sighting.region, &sighting.former()?);
+        let file = self.open_file(whereabouts, former).ok()?;
+        let bias = file.bias(&former.region)?;
         let (start, end) =
             (region.addresses.start.wrapping_sub(bias), region.addresses.end.wrapping_sub(bias));
         let (first, offset, length) =
@@ -208,7 +199,7 @@ impl Files {
                     .then(|| (first, segment.offset + first - segment.address.0, last - first))
             })?;
         let memory = whereabouts.pids.iter().find_map(|pid| open::memory(*pid))?;
-        let is_copy = self.read(whereabouts, (former, seen), &file, || {
+        let is_copy = self.read(whereabouts, former, &file, || {
             (0..PROBES.0).map(|probe| probe * length / PROBES.0).all(|skipped| {
                 let size = PROBES.1.min(length - skipped);
                 let mut running = vec![0; size as usize];

@@ -17,14 +17,21 @@ pub struct History {
     present: Rc<Vec<Mapping>>,
     /// Each with the time that it ended, oldest first.
     replaced: VecDeque<(Mapping, Time)>,
+    /// Nothing is known of the time before this.
+    began: Time,
     /// The bytes of each, unless they have changed since they were counted.
     memory: Cell<Option<(usize, usize)>>,
 }
 
 impl History {
+    /// A history that takes the place of one which was dropped at `time`.
+    pub fn after(time: Time) -> Self {
+        Self { began: time, ..Self::default() }
+    }
+
     /// The history of a forked child.
     pub fn fork(&self) -> Self {
-        Self { present: self.present.clone(), ..Self::default() }
+        Self { present: self.present.clone(), began: self.began, ..Self::default() }
     }
 
     /// The mappings now, by address.
@@ -141,7 +148,7 @@ impl History {
             let origin = Origin::new(region, read);
             let stays =
                 |old: &Mapping| old.since >= read || old.origin.region.agrees_with(&origin.region);
-            self.overlay(origin.clone(), if first_here { Time(0) } else { read }, ended, stays);
+            self.overlay(origin.clone(), if first_here { self.began } else { read }, ended, stays);
         }
     }
 
@@ -196,6 +203,7 @@ impl History {
     }
 
     fn remember(&mut self, mapping: Mapping, ended: Time) {
+        mapping.origin.is_replaced.set(true);
         if self.replaced.len() == MAX_REPLACED {
             self.replaced.pop_front();
         }

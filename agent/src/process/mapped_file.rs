@@ -80,11 +80,6 @@ impl MappedFile {
         self.descriptor.iter().for_each(|descriptor| descriptor.touch(now));
     }
 
-    /// Whether it is read through a FUSE server.
-    pub fn is_on_fuse(&self) -> bool {
-        self.descriptor.as_ref().is_some_and(|descriptor| descriptor.is_on_fuse)
-    }
-
     /// The bytes that it holds.
     pub(super) fn memory(&self) -> u64 {
         let names: usize = self.elf.sections().iter().map(|s| s.name.len().max(32)).sum();

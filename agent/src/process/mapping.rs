@@ -1,7 +1,7 @@
 //! Executable mappings.
 
 use std::{
-    cell::RefCell,
+    cell::{Cell, RefCell},
     ffi::OsStr,
     ops::Range,
     os::unix::ffi::OsStrExt,
@@ -9,7 +9,7 @@ use std::{
     rc::Rc,
 };
 
-use super::Contents;
+use super::{Contents, Sighting};
 use crate::clock::Time;
 
 /// What is behind a mapping, as the kernel names it.
@@ -40,6 +40,15 @@ impl Backing {
             b"/anon_hugepage" | b"/dev/zero" => Self::Anonymous,
             _ if inode == 0 => Self::Anonymous,
             _ => Self::File { device, inode, path: OsStr::from_bytes(name).into() },
+        }
+    }
+
+    /// Makes its path count from `root`, if it lies below that.
+    pub(super) fn move_into(&mut self, root: &Path) {
+        if let Self::File { path, .. } = self
+            && let Ok(inside) = path.strip_prefix(root)
+        {
+            *path = Path::new("/").join(inside);
         }
     }
 
@@ -121,7 +130,8 @@ impl Region {
     pub(super) fn agrees_with(&self, other: &Self) -> bool {
         match (&self.backing, &other.backing) {
             (Backing::File { inode: a, .. }, Backing::File { inode: b, .. }) => {
-                a == b && self.offset_of(0) == other.offset_of(0)
+                // overlayfs may put a layer's number in the high bits of only one.
+                *a as u32 == *b as u32 && self.offset_of(0) == other.offset_of(0)
             }
             (a, b) => a == b,
         }
@@ -137,12 +147,30 @@ pub struct Origin {
     pub seen: Time,
     /// What is in it.
     pub contents: RefCell<Contents>,
+    /// When reading its file was last given up because the file changed.
+    pub abandoned: Cell<Time>,
+    pub(super) is_replaced: Cell<bool>,
 }
 
 impl Origin {
     pub(super) fn new(region: Region, seen: Time) -> Rc<Self> {
         let contents = if region.is_generated() { Contents::Raw } else { Contents::Unopened };
-        Rc::new(Self { region, seen, contents: RefCell::new(contents) })
+        Rc::new(Self {
+            region,
+            seen,
+            contents: contents.into(),
+            abandoned: Cell::default(),
+            is_replaced: Cell::default(),
+        })
+    }
+
+    /// What a worker needs to find its file.
+    pub fn sighting(&self) -> Sighting {
+        Sighting {
+            region: self.region.clone(),
+            seen: self.seen,
+            is_replaced: self.is_replaced.get(),
+        }
     }
 }
 

@@ -33,11 +33,20 @@ impl Snapshot {
     pub fn read(pid: u32) -> io::Result<Self> {
         let start = Time::now();
         for directory in task_directories(pid) {
-            let regions = executable_regions(BufReader::new(File::open(directory.join("maps"))?))?;
+            let mut regions =
+                executable_regions(BufReader::new(File::open(directory.join("maps"))?))?;
             if !regions.is_empty() {
-                let link = fs::read_link(directory.join("exe")).ok();
-                let executable =
-                    link.map(|link| Backing::new(0, 1, link.as_os_str().as_bytes()).path().into());
+                // The side band gives paths from the process's own root, and `/proc` from the reader's.
+                let root = fs::read_link(directory.join("root")).unwrap_or_else(|_| "/".into());
+                for region in &mut regions {
+                    region.backing.move_into(&root);
+                    region.former.iter_mut().for_each(|former| former.backing.move_into(&root));
+                }
+                let executable = fs::read_link(directory.join("exe")).ok().map(|link| {
+                    let mut backing = Backing::new(0, 1, link.as_os_str().as_bytes());
+                    backing.move_into(&root);
+                    backing.path().into()
+                });
                 return Ok(Self { time: start..Time::now(), regions, executable });
             }
         }

@@ -6,6 +6,7 @@
 pub mod cgroup;
 mod cgroup_labels;
 mod contents;
+mod crossing;
 mod descendants;
 mod descriptors;
 mod event;
@@ -35,7 +36,7 @@ pub use self::{
     open::{Root, Roots},
     registry::Registry,
     space::AddressSpace,
-    whereabouts::Whereabouts,
+    whereabouts::{Sighting, Whereabouts},
 };
 
 /// A worker that panics leaves these tables as valid as they were.

@@ -7,7 +7,7 @@
 use std::{
     fs::{self, File},
     io,
-    os::fd::{AsRawFd, OwnedFd},
+    os::fd::{AsFd, AsRawFd, OwnedFd},
     path::{Component, Path, PathBuf},
     sync::{Arc, Mutex, Weak},
 };
@@ -17,8 +17,9 @@ use foldhash::HashMap;
 use rustix::fs::{
     AtFlags, FileType, Mode, OFlags, ResolveFlags, Statx, StatxFlags, open, openat2, statx,
 };
+use rustix::io::Errno;
 
-use super::{FileKey, Region, fuse::is_fuse, lock, maps};
+use super::{FileKey, Region, crossing, fuse::is_fuse, lock, maps};
 
 const DEBUG_DIRECTORY: &str = "/usr/lib/debug";
 const LOCATE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
@@ -82,7 +83,7 @@ pub(super) fn memory(pid: u32) -> Option<File> {
 }
 
 /// What the kernel has cached of a file. Asking its file system could wait on a server.
-pub(super) fn status(file: impl rustix::fd::AsFd) -> io::Result<Statx> {
+pub(super) fn status(file: impl AsFd) -> io::Result<Statx> {
     let wanted = StatxFlags::BASIC_STATS | StatxFlags::BTIME | StatxFlags::MNT_ID;
     Ok(statx(file, "", AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC, wanted)?)
 }
@@ -109,27 +110,32 @@ impl Root {
         Ok(Self { directory, id, is_on_fuse: is_fuse(FileKey::from(&status).device) })
     }
 
+    /// What the kernel knows it by.
+    pub fn id(&self) -> RootId {
+        self.id
+    }
+
     /// Opens the regular file at `path`, unless it is on FUSE. No symbolic link or `..` leads out
     /// of this root.
     pub fn open_file(&self, path: &Path) -> io::Result<File> {
-        let found = self.find(path, false)?;
-        if is_fuse(FileKey::from(&found.status).device) {
-            return Err(io::Error::other("it is on FUSE"));
-        }
-        found.open()
+        self.find(path, false)?.open()
     }
 
-    /// A path that leads through FUSE is followed only as far as the kernel remembers it.
-    pub(super) fn find(&self, path: &Path, through_fuse: bool) -> io::Result<Found> {
-        let mut how = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
-        how.set(ResolveFlags::CACHED, through_fuse || self.is_on_fuse);
-        // A rename or a mount anywhere makes the kernel give up on a path with `..` in it.
-        let open = || openat2(&self.directory, path, LOCATE, Mode::empty(), how);
-        Found::new(
-            open().or_else(
-                |errno| if errno == rustix::io::Errno::AGAIN { open() } else { Err(errno) },
-            )?,
-        )
+    /// Finds a file without a word to any FUSE server. So one that is known to be `on_fuse` is found
+    /// only if the kernel remembers its path.
+    pub(super) fn find(&self, path: &Path, on_fuse: bool) -> io::Result<Found> {
+        if self.is_on_fuse && !on_fuse {
+            return Err(io::Error::other("its root is on FUSE"));
+        }
+        let confined = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
+        let how = confined | if on_fuse { ResolveFlags::CACHED } else { ResolveFlags::NO_XDEV };
+        Found::new(match openat2(&self.directory, path, LOCATE, Mode::empty(), how) {
+            // A rename anywhere makes the kernel give up on a path with `..` in it.
+            Err(Errno::XDEV | Errno::AGAIN) if !on_fuse => {
+                crossing::resolve(self.directory.as_fd(), path)?
+            }
+            other => other?,
+        })
     }
 }
 

@@ -85,7 +85,7 @@ impl Registry {
             order.sort_by_cached_key(|space| (is_spared(space), Reverse(space.memory())));
             for space in order {
                 memory = memory.saturating_sub(space.history.borrow().memory() as u64);
-                space.shed();
+                space.shed(now);
                 shed += 1;
                 if memory <= limit / 8 * 7 {
                     break;
@@ -127,9 +127,8 @@ impl Registry {
             _ if !followed(pid) => {}
             Change::Exec => {
                 let last = self.spaces.get(&pid).and_then(|spaces| spaces.last());
-                let (ancestors, root) =
-                    last.map(|it| (it.ancestors, it.root.clone())).unwrap_or_default();
-                let space = AddressSpace { ancestors, root, ..self.blank(pid, time) };
+                let ancestors = last.map(|last| last.ancestors).unwrap_or_default();
+                let space = AddressSpace { ancestors, ..self.blank(pid, time) };
                 self.begin(space);
             }
             Change::Map(region) => {

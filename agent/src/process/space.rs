@@ -12,6 +12,7 @@ use cairn_ebpf::process::Identity;
 use super::{History, Origin, Root, Snapshot};
 use crate::{clock::Time, profile::Reason};
 
+const CHECK_INTERVAL: Duration = Duration::from_secs(20);
 const PAUSE_PER_MAPPING: Duration = Duration::from_micros(200);
 
 /// An address space, and how well its mappings are known.
@@ -33,6 +34,7 @@ pub struct AddressSpace {
     pub(super) doubt: Cell<Option<(Time, Time)>>,
     /// When `/proc` was last asked for its mappings, with or without success.
     pub last_read: Cell<Time>,
+    pub(super) read_took: Cell<Duration>,
     /// Its root directory, once a file has been opened for it.
     pub root: RefCell<Option<Arc<Root>>>,
     /// The mapping of its program.
@@ -74,10 +76,17 @@ impl AddressSpace {
         self.ended.get().is_none() && last < time && now.since(last) >= pause
     }
 
+    /// Whether it is time to check its mappings. `munmap` and `mremap` send no record.
+    pub fn is_due_for_a_check(&self, now: Time) -> bool {
+        now.since(self.last_read.get().max(self.began))
+            > CHECK_INTERVAL.max(2000 * self.read_took.get())
+    }
+
     /// Merges what `/proc` showed, unless that may have been another address space of the same pid.
     pub fn merge(&self, mut snapshot: Snapshot) {
         let read = snapshot.time.clone();
         self.last_read.set(read.start);
+        self.read_took.set(read.end.since(read.start));
         if read.start < self.began || self.ended.get().is_some_and(|ended| ended <= read.end) {
             return;
         }
@@ -102,8 +111,8 @@ impl AddressSpace {
     }
 
     /// Lets go of its mappings. They are read again if it is sampled.
-    pub(super) fn shed(&self) {
-        self.history.take();
+    pub(super) fn shed(&self, now: Time) {
+        self.history.replace(History::after(now));
         self.unread.set(true);
     }
 

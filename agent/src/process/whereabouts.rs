@@ -11,6 +11,17 @@ use rustix::fs::StatxTimestamp;
 use super::{Backing, Region, Root, fuse::is_fuse, maps, open::Found};
 use crate::clock::Time;
 
+/// A region, for a worker.
+#[derive(Clone, Debug)]
+pub struct Sighting {
+    /// What the kernel reported.
+    pub region: Region,
+    /// When it did.
+    pub seen: Time,
+    /// Whether something has been mapped over it since.
+    pub is_replaced: bool,
+}
+
 /// Where a process's files can be looked for.
 #[derive(Clone, Debug)]
 pub struct Whereabouts {
@@ -22,9 +33,17 @@ pub struct Whereabouts {
     pub time: Time,
 }
 
+impl Sighting {
+    /// The same of the region that this one has taken the place of.
+    pub(super) fn former(&self) -> Option<Self> {
+        Some(Self { region: self.region.former.as_deref()?.clone(), ..*self })
+    }
+}
+
 impl Whereabouts {
-    /// The file of `region`, which was `seen` at that time. This can wait on a file system.
-    pub(super) fn find(&self, region: &Region, seen: Time) -> io::Result<Found> {
+    /// The file of a region. This can wait on a file system.
+    pub(super) fn find(&self, sighting: &Sighting) -> io::Result<Found> {
+        let Sighting { ref region, seen, is_replaced } = *sighting;
         let Backing::File { device, inode, ref path } = region.backing else {
             return Err(io::ErrorKind::NotFound.into());
         };
@@ -37,9 +56,11 @@ impl Whereabouts {
         let suspect = seen.max(self.time).on_wall_clock()..SystemTime::now();
         let is_new = |stamp| suspect.contains(&system_time(stamp));
         let mapped = |pid: u32, region: &Region| {
-            // While it is mapped, its bytes are what runs, whoever has touched or unlinked it.
-            let found =
-                Found::mapped_by(pid, region).ok().filter(|found| !is_new(found.status.stx_btime));
+            // While it stays mapped, its bytes are what runs, whoever has touched or unlinked it.
+            let made = |found: &Found| {
+                if is_replaced { found.status.stx_mtime } else { found.status.stx_btime }
+            };
+            let found = Found::mapped_by(pid, region).ok().filter(|found| !is_new(made(found)));
             found.filter(|found| same_inode(found) || same_path(found))
         };
         let by_path = || {

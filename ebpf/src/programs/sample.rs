@@ -59,7 +59,11 @@ pub fn cairn_sample(context: PerfEventContext) -> u32 {
         user_registers::of_interrupt(&context, &mut cpu.deferral)
     };
     match user {
-        UserContext::None => cpu.sample.end = End::ROOT,
+        UserContext::None => {
+            // The daemon opens the executable for its build ID.
+            cpu.sample.root = task.root();
+            cpu.sample.end = End::ROOT;
+        }
         UserContext::Abi32Bit => cpu.sample.end = End::ABI_32_BIT,
         UserContext::Abi64Bit => walk(cpu, cpu_number),
     }

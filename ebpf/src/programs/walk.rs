@@ -120,7 +120,11 @@ fn end_of(stop: Stop, rsp: u64, cpu: &Cpu) -> End {
         Stop::Root => End::ROOT,
         Stop::Unreadable => End::UNREADABLE,
         Stop::NoCfi => End::NO_CFI,
-        Stop::ZeroReturn if zero_is_root(rsp, fresh(&cpu.sample.stack_top)) => End::ROOT,
+        Stop::ZeroReturn
+            if zero_is_root(fresh(&cpu.sample.user_frames), rsp, fresh(&cpu.sample.stack_top)) =>
+        {
+            End::ROOT
+        }
         Stop::ZeroReturn | Stop::BadCfi => End::BAD_CFI,
         Stop::TooComplex => End::DEFERRED,
     }
