@@ -84,7 +84,7 @@ fn stub_at(file: &Elf, address: u64) -> Option<Stub> {
         None => return None,
     };
     let read = |size: u64| {
-        let at = address - address.wrapping_sub(start) % size;
+        let at = address - address.checked_sub(start)? % size;
         let (offset, _) = file.locate(FileAddress(at))?;
         Some((at, file.read("PLT", offset, size, size).ok()?))
     };
@@ -153,4 +153,25 @@ fn target(
         }
         _ => None,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_section_that_wraps_around_the_address_space_has_no_stubs() {
+        let mut bytes = vec![0; 128];
+        let mut put = |at: usize, field: &[u8]| bytes[at..][..field.len()].copy_from_slice(field);
+        put(0, b"\x7fELF\x02\x01\x01\0.plt");
+        // The machine, and one section header at 64.
+        put(18, &[62]);
+        put(40, &[64]);
+        put(60, &[1]);
+        // Its address, offset and size. It is its own table of names.
+        put(80, &[u64::MAX, 8, 16].map(u64::to_le_bytes).concat());
+        let file = Elf::open(bytes).unwrap();
+        assert!(file.section(".plt").is_some());
+        assert!(targets(&file, &[0]).unwrap()[0].is_none());
+    }
 }
