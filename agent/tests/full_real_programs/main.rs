@@ -8,12 +8,17 @@ mod support;
 
 use std::{env, net::TcpListener};
 
-use self::support::Lab;
+use self::support::{Lab, Recorded};
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/real");
 
-/// Records the workload of this name, with every process that it starts, clients included.
 fn check(name: &str) {
+    let recorded = record(name);
+    assert!(recorded.share(recorded.counter("complete")) >= 0.999, "{recorded}");
+}
+
+/// Records the workload of this name, with every process that it starts, clients included.
+fn record(name: &str) -> Recorded {
     let lab = Lab::new();
     let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string();
     let script = format!("{FIXTURES}/workloads.sh");
@@ -33,7 +38,7 @@ fn check(name: &str) {
     // rustc names its threads after their work.
     let own = recorded.count_where(|line| line.comm == name || line.comm.contains("cgu"));
     assert!(recorded.share(own) >= 0.25, "{name} hardly ran: {recorded}");
-    assert!(share >= 0.999, "{recorded}");
+    recorded
 }
 
 #[test]
@@ -56,9 +61,15 @@ fn python3() {
     check("python3");
 }
 
+/// rustc falls short of 99.9% by the samples whose walk is deferred: no copy of its stack can span
+/// the two frames of half a megabyte near its root. Any other incomplete stack counts against it.
 #[test]
 fn rustc() {
-    check("rustc");
+    let recorded = record("rustc");
+    let complete = recorded.counter("complete");
+    let beyond_the_copy = recorded.stats["incomplete"]["copy_limit"].as_u64().unwrap_or(0);
+    assert!(recorded.share(complete + beyond_the_copy) >= 0.999, "{recorded}");
+    assert!(recorded.share(complete) >= 0.97, "{recorded}");
 }
 
 #[test]

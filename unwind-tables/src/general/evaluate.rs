@@ -1,6 +1,6 @@
 //! One step by a full row of CFI.
 
-use gimli::{EvaluationResult, LittleEndian, Value};
+use gimli::{EvaluationResult, LittleEndian, Operation, Value};
 
 use super::AllRegisters;
 use crate::{
@@ -69,8 +69,9 @@ impl<M: FnMut(u64) -> Option<u64>> Frame<'_, M> {
     fn evaluate(&mut self, expression: Expression, cfa: Option<u64>) -> Result<u64, Stop> {
         let bytes = Bytes::new(expression.bytes(self.section), LittleEndian);
         // Without a branch, an expression has no more steps than bytes.
-        let may_loop =
-            bytes.iter().any(|byte| [gimli::DW_OP_bra.0, gimli::DW_OP_skip.0].contains(byte));
+        let may_loop = gimli::Expression(bytes).operations(ENCODING).any(|operation| {
+            matches!(operation, Ok(Operation::Bra { .. } | Operation::Skip { .. }))
+        });
         let steps = if may_loop { limits::EXPRESSION_STEPS.into() } else { bytes.len() as u64 };
         self.machine.spend(steps + 8).map_err(|_| Stop::BadCfi)?;
         let mut evaluation = gimli::Expression(bytes).evaluation(ENCODING);
