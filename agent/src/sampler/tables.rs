@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     clock::Time,
-    process::{FileKey, is_worth_keeping},
+    process::{FileKey, is_alive, is_worth_keeping},
     profile::Reason,
 };
 
@@ -222,9 +222,12 @@ impl Tables {
             return Some(stored);
         }
         let tables: Vec<_> = self.by_contents.values().filter_map(Weak::upgrade).collect();
+        let mut ended: HashMap<u32, bool> = HashMap::default();
         let residents = tables.iter().flat_map(|slots| slots.iter()).filter_map(|slot| {
             let bytes = slot.stored.borrow().as_ref()?.length;
-            Some((slot, Resident { owner: slot.owner.get(), bytes, sampled: slot.sampled.get() }))
+            let owner = slot.owner.get();
+            let is_orphan = *ended.entry(owner).or_insert_with(|| !is_alive(owner));
+            Some((slot, Resident { owner, is_orphan, bytes, sampled: slot.sampled.get() }))
         });
         let (slots, residents): (Vec<&Slot>, Vec<_>) = residents.unzip();
         victims(&residents, owner, bytes.len(), now).into_iter().find_map(|index| {
