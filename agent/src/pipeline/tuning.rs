@@ -7,7 +7,7 @@ use rustix::process::{getpid, getpriority_process, setpriority_process};
 
 /// On a host with a hundred busy threads for each CPU, an equal share is too little to load tables
 /// before samples are lost.
-const AHEAD: i32 = -10;
+const AHEAD: i32 = -15;
 
 /// A niceness that the user has chosen is left as it is.
 static IS_DEFAULT: LazyLock<bool> = LazyLock::new(|| getpriority_process(Some(getpid())) == Ok(0));

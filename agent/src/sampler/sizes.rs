@@ -21,12 +21,12 @@ pub struct Sizes {
 impl Sizes {
     /// The sizes for sampling at `frequency` with `memory_limit` bytes in all.
     pub fn new(cpus: u32, frequency: u32, memory_limit: u64) -> Self {
-        // Room for a stack copy on every CPU at once, and for a second and a half of usual samples.
-        let wanted = u64::from(cpus) * ((64 << 10) + 1536 * u64::from(frequency));
+        // Room for a burst of stack copies, and for a second and a half of usual samples.
+        let wanted = (2 << 20) + u64::from(cpus) * ((64 << 10) + 1536 * u64::from(frequency));
         let affordable = 1 << (memory_limit / 8).clamp(1 << 20, 64 << 20).ilog2();
         Self {
             cpus,
-            ring_bytes: wanted.max(2 << 20).next_power_of_two().min(affordable) as u32,
+            ring_bytes: wanted.next_power_of_two().min(affordable) as u32,
             // A process leaves about 1 KiB of records. With more CPUs, each starts fewer of them.
             side_band_bytes: ((2 << 20) / cpus.next_power_of_two()).clamp(64 << 10, 256 << 10),
             processes: (memory_limit >> 13).clamp(4096, MAX_PROCESSES.into()) as u32,

@@ -66,7 +66,7 @@ fn cpp_in_system_calls() {
     check_system_calls("chain.cpp", from_main(&["app::reader(long)"]));
 }
 
-const RUST_RUNTIME: &str = "std::*|<std::*|core::*|<core::*|<alloc::*...";
+const RUST_RUNTIME: &str = "std::*|<std::*|core::*|<core::*|<&dyn core::*|<alloc::*...";
 
 fn from_rust_main(frames: &[&str]) -> Chain {
     from_main(&[RUST_RUNTIME, "chain::main"]).then(frames)
