@@ -52,6 +52,10 @@ impl Namer {
         self.symbols.is_outdated()
     }
 
+    pub fn sweep(&mut self) {
+        self.symbols.sweep();
+    }
+
     pub fn memory(&self) -> usize {
         self.symbols.memory() + self.functions.as_deref().map_or(0, size_of_val)
     }

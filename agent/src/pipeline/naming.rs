@@ -245,7 +245,10 @@ impl Names {
         self.files
             .retain(|key, names| is_worth_keeping(now.since(names.used.get()), is_mapped(key)));
         let is_recent = |used| now.since(used) < ADDRESS_KEPT_FOR;
-        self.files.values_mut().for_each(|names| names.frames.retain(|_, used| is_recent(used)));
+        for names in self.files.values_mut() {
+            names.frames.retain(|_, used| is_recent(used));
+            names.namer.iter_mut().for_each(Namer::sweep);
+        }
         self.kernel_frames.retain(|_, used| is_recent(used));
     }
 

@@ -94,6 +94,12 @@ impl Symbols {
         is_outdated
     }
 
+    /// Lets go of the debug data that no address has needed since the last sweep. Otherwise a
+    /// large program's would grow for days, one rarely sampled unit after another.
+    pub fn sweep(&mut self) {
+        self.dwarf.sweep();
+    }
+
     /// The heap bytes held between calls.
     pub fn memory(&self) -> usize {
         let bookmarks = self.debug_file.memory() + self.supplement.memory();

@@ -90,7 +90,10 @@ async fn a_bad_request_is_refused_by_name() {
     let fed = FedServer::start();
     let long = "x".repeat(100_000);
     for (matchers, part) in [
-        (&["com=a"][..], "no label \"com\". Use one of comm, env, "),
+        (
+            &["com=a"][..],
+            "no label \"com\". Use one of build_id, cgroup, comm, container_id, env, ",
+        ),
         (&["comm=~("], "unclosed group"),
         (&[&long], "longer than 4096 bytes"),
         (&["comm=a"; 33], "more than 32"),

@@ -127,6 +127,13 @@ impl Dwarf {
         *self = Self { open: None, spent_calls: MAX_SPENT_CALLS };
     }
 
+    pub fn sweep(&mut self) {
+        if let Some(open) = &mut self.open {
+            open.units.sweep();
+            open.names = Names::default();
+        }
+    }
+
     /// Frees what is needed to hold no more than `room` bytes.
     pub fn trim(&mut self, room: usize) {
         let excess = self.memory().saturating_sub(room);

@@ -22,6 +22,8 @@ pub(super) struct Summary {
     memory: usize,
     /// The room that proved too small for it.
     refused_in: Option<usize>,
+    /// Whether it has been asked for since the last sweep.
+    is_used: bool,
 }
 
 impl Summary {
@@ -91,8 +93,14 @@ impl Units {
                 summary.refused_in.map(|_| if context.pager.is_spent() { 0 } else { room });
             summary
         });
-        self.0.push_back(summary);
+        self.0.push_back(Summary { is_used: true, ..summary });
         &self.0[self.0.len() - 1]
+    }
+
+    /// Drops the units that have not been asked for since the last sweep. One that was refused
+    /// stays, or it would be tried again.
+    pub fn sweep(&mut self) {
+        self.0.retain_mut(|unit| std::mem::take(&mut unit.is_used) || unit.refused_in.is_some());
     }
 
     pub fn trim(&mut self, room: usize) {
