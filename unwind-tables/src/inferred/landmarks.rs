@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use iced_x86::{Code, Instruction, Mnemonic, OpKind, Register};
+use iced_x86::{Code, Decoder, DecoderOptions, Instruction, Mnemonic, OpKind, Register};
 use object::{LittleEndian as LE, elf};
 
 use super::gaps::Gaps;
@@ -39,18 +39,23 @@ impl Landmarks {
         };
         // Only a fixed-position executable has addresses as constants.
         let is_fixed = file.base().0 != 0;
+        let taken = |instruction: &Instruction| match instruction.code() {
+            Code::Lea_r64_m if instruction.is_ip_rel_memory_operand() => {
+                in_gap(instruction.ip_rel_memory_address())
+            }
+            Code::Mov_r32_imm32 | Code::Mov_rm64_imm32 if is_fixed => {
+                absolute(instruction.immediate(1))
+            }
+            _ => None,
+        };
+        // `_start` may have CFI, and be the only code that mentions `main`.
+        found.named.extend(first_instructions(file, cfi).iter().filter_map(taken));
         for (gap, _) in gaps.ranges() {
             let mut previous = Instruction::default();
             for instruction in gaps.decode(gap.start) {
                 match instruction.code() {
                     Code::Call_rel32_64 if instruction.near_branch64() != instruction.next_ip() => {
                         found.called.extend(in_gap(instruction.near_branch64()));
-                    }
-                    Code::Lea_r64_m if instruction.is_ip_rel_memory_operand() => {
-                        found.named.extend(in_gap(instruction.ip_rel_memory_address()));
-                    }
-                    Code::Mov_r32_imm32 | Code::Mov_rm64_imm32 if is_fixed => {
-                        found.named.extend(absolute(instruction.immediate(1)));
                     }
                     Code::Syscall if loads_sigreturn(&previous) => {
                         let start = previous.ip32().saturating_sub(1).max(gap.start);
@@ -60,7 +65,7 @@ impl Landmarks {
                     Code::Jmp_rm64 if sets_rsp(&previous) => {
                         found.stack_switches.push(instruction.ip32()..instruction.next_ip32());
                     }
-                    _ => {}
+                    _ => found.named.extend(taken(&instruction)),
                 }
                 previous = instruction;
             }
@@ -80,6 +85,18 @@ impl Landmarks {
     pub fn is_named(&self, address: u32) -> bool {
         self.named.binary_search(&address).is_ok()
     }
+}
+
+/// The instructions from the entry point up to its first call.
+fn first_instructions(file: &Elf, cfi: &Cfi) -> Vec<Instruction> {
+    const MAX_BYTES: u64 = 64;
+    let located = file.locate(file.entry());
+    let bytes =
+        located.and_then(|(at, size)| file.read("code", at, size.min(MAX_BYTES), MAX_BYTES).ok());
+    let address = file.entry().0.wrapping_sub(cfi.base);
+    let instructions =
+        Decoder::with_ip(64, bytes.as_deref().unwrap_or_default(), address, DecoderOptions::NONE);
+    instructions.into_iter().take_while(|it| it.mnemonic() != Mnemonic::Call).collect()
 }
 
 fn loads_sigreturn(instruction: &Instruction) -> bool {

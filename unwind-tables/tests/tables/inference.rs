@@ -1,9 +1,10 @@
 //! Rules that are worked out from instructions, against the CFI that the compiler wrote.
 
-use std::fs;
+use std::{fs, process::Command};
 
 use cairn_unwind_tables::{Cfi, FileAddress, Kind, Rule, Table, elf::Elf};
 use iced_x86::{Decoder, DecoderOptions, Mnemonic};
+use object::{Object, ObjectSymbol};
 
 fn build(bytes: Vec<u8>) -> (Elf, Cfi, Table) {
     let file = Elf::open(bytes).unwrap();
@@ -58,5 +59,26 @@ fn with_its_cfi_hidden_compiled_code_gets_the_same_rules() {
         let (right, wrong) = shares(path);
         println!("{path}: {right:.4} right, {wrong:.5} wrong");
         assert!(right >= 0.9 && wrong <= 0.005, "{path}: {right} right, {wrong} wrong");
+    }
+}
+
+#[test]
+fn a_main_that_never_returns_is_found_through_the_entry_point() {
+    let directory = tempfile::tempdir().unwrap();
+    let [source, program] = ["main.c", "main"].map(|name| directory.path().join(name));
+    fs::write(&source, "#include <unistd.h>\nint main(void) { pause(); _exit(0); }").unwrap();
+    for position in ["-pie", "-no-pie"] {
+        let mut gcc = Command::new("gcc");
+        gcc.args(["-O2", "-fno-asynchronous-unwind-tables", position, "-o"])
+            .args([&program, &source]);
+        assert!(gcc.status().unwrap().success());
+        let bytes = fs::read(&program).unwrap();
+        let main = object::File::parse(&*bytes).unwrap().symbol_by_name("main").unwrap().address();
+        let (_, _, table) = build(bytes);
+        assert_eq!(
+            table.rule_at(FileAddress(main)),
+            Some(Rule::new(Kind::Rsp, 0, 8, 0)),
+            "{position}"
+        );
     }
 }
