@@ -11,8 +11,11 @@ use crate::process::{Follow, Identity};
 
 /// The bytes in a page of memory.
 pub const PAGE_BYTES: u64 = 4096;
-/// The most pages copied for a deferred walk: 128 KiB, wherever in a page they begin.
+/// The most pages copied from rsp up for a deferred walk: 128 KiB, wherever in a page they begin.
 pub const MAX_COPIED_PAGES: u64 = 33;
+/// The bytes copied from the far end of the thread's own stack, if those pages do not reach it.
+/// Thread-local storage comes first there.
+pub const FAR_BYTES: u64 = 64 << 10;
 /// The most kernel frames in a sample.
 pub const MAX_KERNEL_FRAMES: usize = 127;
 
@@ -38,6 +41,8 @@ impl Header {
     pub const DEFERRAL: u32 = 2;
     /// The tag of a [`Page`].
     pub const PAGE: u32 = 3;
+    /// The tag of a [`Page`] from the far end of the thread's own stack. These come last.
+    pub const FAR_PAGE: u32 = 5;
     /// The tag of a [`CgroupPath`].
     pub const CGROUP_PATH: u32 = 4;
 }

@@ -5,6 +5,7 @@ mod allocator;
 mod arenas;
 mod btf;
 mod cgroup_paths;
+mod copy;
 mod drain;
 mod eviction;
 mod programs;
@@ -20,10 +21,11 @@ mod timers;
 
 pub use self::{
     arenas::{Arenas, Supply},
+    copy::StackCopy,
     drain::{Batch, Drain, Waker},
     programs::{Choice, KernelCounters, Programs},
     queue::Queue,
-    raw::{RawSample, StackCopy},
+    raw::RawSample,
     sets::Sets,
     sizes::Sizes,
     tables::{Lookup, RETRY_AFTER, Tables},

@@ -2,12 +2,13 @@
 
 use std::sync::{Arc, atomic::Ordering::Relaxed};
 
-use cairn_ebpf::record::{Deferral, End, Header, Sample};
+use cairn_ebpf::record::{End, Header, Sample};
 use cairn_unwind_tables::Pc;
 use foldhash::HashMap;
 
 use super::{
     cgroup_paths::CgroupPaths,
+    copy::{Pages, StackCopy},
     queue::{Charge, Queue},
     side_band::split,
 };
@@ -31,62 +32,40 @@ pub struct RawSample {
     _charge: Charge,
 }
 
-/// The registers and the stack of a sample whose walk is deferred.
-///
-/// Stack bytes hold secrets. This has no `Debug`, and gives out nothing but words to the walk.
-pub struct StackCopy {
-    /// Where the walk begins.
-    pub deferral: Deferral,
-    /// Runs of adjacent bytes, by address.
-    runs: Vec<(u64, Vec<u8>)>,
-    charge: Option<Charge>,
-}
-
-impl StackCopy {
-    /// The word at `address`, if it was copied.
-    pub fn word(&self, address: u64) -> Option<u64> {
-        let (start, bytes) = self.runs.iter().rfind(|(start, _)| *start <= address)?;
-        Some(u64::from_ne_bytes(*bytes.get((address - start) as usize..)?.first_chunk()?))
-    }
-
-    /// Whether `address` is between the first byte that was copied and the last.
-    pub fn spans(&self, address: u64) -> bool {
-        let end = self.runs.last().map_or(0, |(start, bytes)| start + bytes.len() as u64);
-        self.runs.first().is_some_and(|(start, _)| (*start..end).contains(&address))
-    }
-
-    fn add(&mut self, address: u64, page: &[u8]) {
-        match self.runs.last_mut() {
-            Some((start, bytes)) if *start + bytes.len() as u64 == address => bytes.extend(page),
-            _ => self.runs.push((address, page.to_vec())),
-        }
-    }
-}
-
 /// Keeps each CPU's copy until its sample comes.
 pub(super) struct Assembler {
     copies: HashMap<u32, Box<StackCopy>>,
+    pages: Pages,
     cgroups: CgroupPaths,
     queue: Arc<Queue>,
 }
 
 impl Assembler {
     pub fn new(queue: Arc<Queue>) -> Self {
-        Self { copies: HashMap::default(), cgroups: CgroupPaths::default(), queue }
+        Self {
+            copies: HashMap::default(),
+            pages: Pages::default(),
+            cgroups: CgroupPaths::default(),
+            queue,
+        }
     }
 
     /// Takes one record, and returns the sample that it completes.
     pub fn take(&mut self, record: &[u8]) -> Option<RawSample> {
         let (header, body) = split::<Header>(record)?;
         match header.tag {
+            // A copy for which there is no room is dropped whole.
             Header::DEFERRAL => {
-                let copy = StackCopy { deferral: split(record)?.0, runs: Vec::new(), charge: None };
-                self.copies.insert(header.cpu, Box::new(copy));
+                self.copies.remove(&header.cpu);
+                self.copies.insert(header.cpu, StackCopy::new(split(record)?.0, &self.queue)?);
                 None
             }
-            Header::PAGE => {
+            Header::PAGE | Header::FAR_PAGE => {
                 let ([address, length], bytes) = split::<[u64; 2]>(body)?;
-                self.copies.get_mut(&header.cpu)?.add(address, bytes.get(..length as usize)?);
+                let mut copy = self.copies.remove(&header.cpu)?;
+                let page = self.pages.share(address, bytes.get(..length as usize)?, &self.queue)?;
+                copy.add(page, header.tag == Header::FAR_PAGE);
+                self.copies.insert(header.cpu, copy);
                 None
             }
             Header::CGROUP_PATH => {
@@ -106,12 +85,7 @@ impl Assembler {
         let (mut record, frames) = split::<Sample>(bytes)?;
         let copy = self.copies.remove(&record.header.cpu);
         let charge = self.queue.charge(SAMPLE_BYTES + BYTES_PER_FRAME * frames.len() / 8)?;
-        let copy = copy.filter(|_| record.end == End::DEFERRED).and_then(|mut copy| {
-            copy.runs.iter_mut().for_each(|(_, bytes)| bytes.shrink_to_fit());
-            let size: usize = copy.runs.iter().map(|(_, bytes)| bytes.len()).sum();
-            copy.charge = Some(self.queue.charge_copy(size_of::<StackCopy>() + size)?);
-            Some(copy)
-        });
+        let copy = copy.filter(|_| record.end == End::DEFERRED);
         if record.end == End::DEFERRED && copy.is_none() {
             record.end = End::OVER_BUDGET;
         }

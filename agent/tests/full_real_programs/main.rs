@@ -8,17 +8,12 @@ mod support;
 
 use std::{env, net::TcpListener};
 
-use self::support::{Lab, Recorded};
+use self::support::Lab;
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/real");
 
-fn check(name: &str) {
-    let recorded = record(name);
-    assert!(recorded.share(recorded.counter("complete")) >= 0.999, "{recorded}");
-}
-
 /// Records the workload of this name, with every process that it starts, clients included.
-fn record(name: &str) -> Recorded {
+fn check(name: &str) {
     let lab = Lab::new();
     let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string();
     let script = format!("{FIXTURES}/workloads.sh");
@@ -38,7 +33,7 @@ fn record(name: &str) -> Recorded {
     // rustc names its threads after their work.
     let own = recorded.count_where(|line| line.comm == name || line.comm.contains("cgu"));
     assert!(recorded.share(own) >= 0.25, "{name} hardly ran: {recorded}");
-    recorded
+    assert!(share >= 0.999, "{recorded}");
 }
 
 #[test]
@@ -61,15 +56,9 @@ fn python3() {
     check("python3");
 }
 
-/// rustc falls short of 99.9% by the samples whose walk is deferred: no copy of its stack can span
-/// the two frames of half a megabyte near its root. Any other incomplete stack counts against it.
 #[test]
 fn rustc() {
-    let recorded = record("rustc");
-    let complete = recorded.counter("complete");
-    let beyond_the_copy = recorded.stats["incomplete"]["copy_limit"].as_u64().unwrap_or(0);
-    assert!(recorded.share(complete + beyond_the_copy) >= 0.999, "{recorded}");
-    assert!(recorded.share(complete) >= 0.97, "{recorded}");
+    check("rustc");
 }
 
 #[test]

@@ -1,6 +1,9 @@
 //! Hands the daemon what it needs to finish a walk: the registers, and a copy of the stack.
 
-use aya_ebpf::{bindings::BPF_RB_NO_WAKEUP, helpers::bpf_probe_read_user};
+use aya_ebpf::{
+    bindings::BPF_RB_NO_WAKEUP,
+    helpers::{bpf_get_current_pid_tgid, bpf_probe_read_user},
+};
 use cairn_unwind_tables::register::RSP;
 
 use super::{
@@ -9,7 +12,7 @@ use super::{
     verifier::fresh,
     window::{copy_from_user, readable_length},
 };
-use crate::record::{Deferral, End, Header, MAX_COPIED_PAGES, PAGE_BYTES, Page};
+use crate::record::{Deferral, End, FAR_BYTES, Header, MAX_COPIED_PAGES, PAGE_BYTES, Page};
 
 /// The bytes below rsp that a function may use, and an epilogue's CFI may still point into.
 const RED_ZONE_BYTES: u64 = 128;
@@ -46,8 +49,24 @@ pub extern "C" fn defer(cpu_number: u32) -> u32 {
     let control_block: u64 = read(task.0, config!(offsets.task_fs_base));
     let above = cpu.sample.stack_top.wrapping_sub(rsp).min(control_block.wrapping_sub(rsp));
     let end = rsp.wrapping_add(above.min(MAX_TRIED_PAGES * PAGE_BYTES));
+    copy_pages(cpu_number, Header::PAGE, rsp.wrapping_sub(RED_ZONE_BYTES), end);
+
+    // Beyond a very large frame, or a signal handler's stack, the walk goes on near the root.
+    let ids = bpf_get_current_pid_tgid();
+    let top = if ids as u32 == (ids >> 32) as u32 { cpu.sample.stack_top } else { control_block };
+    if top.wrapping_sub(rsp) > fresh(&cpu.window_start).wrapping_sub(rsp) {
+        copy_pages(cpu_number, Header::FAR_PAGE, top.wrapping_sub(FAR_BYTES), top);
+    }
+    0
+}
+
+/// Submits what is in memory from `start` towards `end`. Leaves in `window_start` where it stopped.
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn copy_pages(cpu_number: u32, tag: u32, start: u64, end: u64) -> u32 {
+    let Some(cpu) = cpu(cpu_number) else { return 0 };
     // The window is of no more use, and its bounds serve as the cursor.
-    cpu.window_start = rsp.wrapping_sub(RED_ZONE_BYTES);
+    cpu.window_start = start;
     cpu.window_words = 0;
     for _ in 0..MAX_TRIED_PAGES {
         let address = fresh(&cpu.window_start);
@@ -56,7 +75,7 @@ pub extern "C" fn defer(cpu_number: u32) -> u32 {
         }
         let length = readable_length(address, end);
         cpu.window_start = address + length;
-        let copied = copy_page(cpu_number, address, length);
+        let copied = copy_page(cpu_number, tag, address, length);
         cpu.window_words = fresh(&cpu.window_words) + u64::from(copied);
     }
     0
@@ -65,7 +84,7 @@ pub extern "C" fn defer(cpu_number: u32) -> u32 {
 /// Submits part of a page, and returns 1, if it is in memory.
 #[unsafe(no_mangle)]
 #[inline(never)]
-extern "C" fn copy_page(cpu_number: u32, address: u64, length: u64) -> u32 {
+extern "C" fn copy_page(cpu_number: u32, tag: u32, address: u64, length: u64) -> u32 {
     // A discarded record would still take its room in the ring.
     // SAFETY: the helper checks the address.
     if unsafe { bpf_probe_read_user(address as *const u8) }.is_err() {
@@ -74,7 +93,7 @@ extern "C" fn copy_page(cpu_number: u32, address: u64, length: u64) -> u32 {
     let Some(mut entry) = SAMPLES.reserve::<Page>(0) else { return 0 };
     // SAFETY: any bytes are a `Page`.
     let page = unsafe { entry.assume_init_mut() };
-    page.header = Header { tag: Header::PAGE, cpu: cpu_number };
+    page.header = Header { tag, cpu: cpu_number };
     page.address = address;
     page.length = if copy_from_user(page.bytes.as_mut_ptr(), address, length) { length } else { 0 };
     entry.submit(BPF_RB_NO_WAKEUP.into());

@@ -1,0 +1,123 @@
+//! Copies of stacks, for deferred walks.
+//!
+//! Stack bytes hold secrets. Nothing here has `Debug`, or gives out anything but words to the walk.
+
+use std::sync::{Arc, Weak};
+
+use cairn_ebpf::record::Deferral;
+use foldhash::HashMap;
+
+use super::queue::{Charge, Queue};
+
+/// The addresses that are remembered before those of dropped pages are cleared out.
+const MAX_REMEMBERED: usize = 8192;
+/// What a copy takes besides its pages' bytes.
+const COPY_BYTES: usize = size_of::<StackCopy>() + 1024;
+
+/// Part of a page.
+pub(super) struct Page {
+    address: u64,
+    bytes: Box<[u8]>,
+    _charge: Charge,
+}
+
+impl Page {
+    fn from(&self, address: u64) -> Option<&[u8]> {
+        self.bytes
+            .get(address.checked_sub(self.address)? as usize..)
+            .filter(|rest| !rest.is_empty())
+    }
+}
+
+/// The pages that waiting copies hold. A thread's outer frames rarely change between samples, so
+/// most of a backlog is the same pages again.
+#[derive(Default)]
+pub(super) struct Pages(HashMap<u64, Weak<Page>>);
+
+impl Pages {
+    /// A page with these bytes, if there is one or is room for one.
+    pub fn share(&mut self, address: u64, bytes: &[u8], queue: &Arc<Queue>) -> Option<Arc<Page>> {
+        let known = self.0.get(&address).and_then(Weak::upgrade);
+        known.filter(|page| *page.bytes == *bytes).or_else(|| {
+            let _charge = queue.charge_copy(bytes.len() + 128)?;
+            let page = Arc::new(Page { address, bytes: bytes.into(), _charge });
+            if self.0.len() == self.0.capacity() {
+                self.0.retain(|_, page| page.strong_count() > 0);
+            }
+            if self.0.len() < MAX_REMEMBERED {
+                self.0.insert(address, Arc::downgrade(&page));
+            }
+            Some(page)
+        })
+    }
+}
+
+/// The registers and the stack of a sample whose walk is deferred.
+pub struct StackCopy {
+    /// Where the walk begins.
+    pub deferral: Deferral,
+    /// Those from rsp up, and then those from the far end of the thread's own stack.
+    pages: Vec<Arc<Page>>,
+    /// How many are from rsp up.
+    near: usize,
+    _charge: Charge,
+}
+
+impl StackCopy {
+    pub(super) fn new(deferral: Deferral, queue: &Arc<Queue>) -> Option<Box<Self>> {
+        Some(Box::new(Self {
+            deferral,
+            pages: Vec::new(),
+            near: 0,
+            _charge: queue.charge_copy(COPY_BYTES)?,
+        }))
+    }
+
+    pub(super) fn add(&mut self, page: Arc<Page>, is_far: bool) {
+        self.pages.push(page);
+        self.near += usize::from(!is_far);
+    }
+
+    /// The word at `address`, if it was copied.
+    pub fn word(&self, address: u64) -> Option<u64> {
+        let from = |address| self.pages.iter().find_map(|page| page.from(address));
+        let first = from(address)?;
+        if let Some(word) = first.first_chunk() {
+            return Some(u64::from_ne_bytes(*word));
+        }
+        let second = from(address + first.len() as u64)?.get(..8 - first.len())?;
+        Some(u64::from_ne_bytes([first, second].concat().try_into().ok()?))
+    }
+
+    /// Whether the copy from rsp up reached `address`, be it in memory or not.
+    pub fn spans(&self, address: u64) -> bool {
+        let near = &self.pages[..self.near];
+        let ends = near.first().zip(near.last());
+        ends.is_some_and(|(first, last)| {
+            (first.address..last.address + last.bytes.len() as u64).contains(&address)
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use bytemuck::Zeroable;
+
+    use super::*;
+
+    #[test]
+    fn equal_pages_are_held_once_and_others_never_mixed_up() {
+        let (queue, mut pages) = (Queue::new(1 << 20), Pages::default());
+        let mut copy_of = |byte| {
+            let mut copy = StackCopy::new(Deferral::zeroed(), &queue).unwrap();
+            copy.add(pages.share(4096, &[byte; 4096], &queue).unwrap(), false);
+            copy.add(pages.share(8192, &[0; 4096], &queue).unwrap(), false);
+            copy
+        };
+        let copies = [1, 1, 1, 2].map(&mut copy_of);
+        assert!(queue.used() < (4 * COPY_BYTES + 4 * 4096) as u64);
+        assert_eq!(copies.each_ref().map(|copy| copy.word(8191)), [1, 1, 1, 2].map(Some));
+        drop(copies);
+        assert_eq!(queue.used(), 0);
+    }
+}
