@@ -50,12 +50,12 @@ impl Budget {
         let percent = (limit - needed(limit) + MIN_SHARED_BYTES) / 100;
         Ok(Self {
             sizes: Sizes::new(cpus, frequency, limit),
-            tables: 34 * percent,
+            tables: 32 * percent,
             work: 20 * percent,
             names: 16 * percent,
-            queue: 12 * percent,
-            history: 6 * percent,
-            files: 6 * percent,
+            queue: 16 * percent,
+            history: 5 * percent,
+            files: 5 * percent,
             cfi: 4 * percent,
             sink: 2 * percent,
         })
