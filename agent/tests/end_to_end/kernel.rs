@@ -2,11 +2,11 @@
 
 use crate::support::{self, Fixture, Lab, Line, Recorded, fixture, from_main, from_thread, guest};
 
-// When emulated, starting and ending a program can take 100 ms, which must stay well under 1%.
+// When emulated, starting and ending a program can take 200 ms, which must stay well under 1%.
 const SCRIPT: &str = r#"
 uname -r
 cairn doctor
-record deep -- chain deep 20000
+record deep -- chain deep 60000
 
 hierarchy() { mkdir "/tmp/$1"; mount -t "$2" -o "$3" none "/tmp/$1"; mkdir -p "/tmp/$1/in/below"; }
 hierarchy v1 cgroup pids
