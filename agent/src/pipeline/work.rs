@@ -211,6 +211,7 @@ fn whereabouts(waiters: &Waiters) -> Whereabouts {
     Whereabouts {
         pids: space.lineage().take(1 + usize::from(space.forked_from)).collect(),
         root: space.root.borrow().clone(),
+        is_restless: space.history.borrow().last_replacement().is_some(),
         time: Time(sampled.saturating_sub(SAMPLE_SPREAD.as_nanos() as u64)),
     }
 }

@@ -31,6 +31,8 @@ pub struct Whereabouts {
     pub root: Option<Arc<Root>>,
     /// A time, a little before its samples, at which it had the files mapped.
     pub time: Time,
+    /// Whether it has lately replaced code, and so may have done it again before that is known.
+    pub is_restless: bool,
 }
 
 impl Sighting {
@@ -58,7 +60,11 @@ impl Whereabouts {
         let mapped = |pid: u32, region: &Region| {
             // While it stays mapped, its bytes are what runs, whoever has touched or unlinked it.
             let made = |found: &Found| {
-                if is_replaced { found.status.stx_mtime } else { found.status.stx_btime }
+                if is_replaced || self.is_restless {
+                    found.status.stx_mtime
+                } else {
+                    found.status.stx_btime
+                }
             };
             let found = Found::mapped_by(pid, region).ok().filter(|found| !is_new(made(found)));
             found.filter(|found| same_inode(found) || same_path(found))

@@ -4,7 +4,7 @@
 
 use std::sync::{Arc, Weak};
 
-use cairn_ebpf::record::Deferral;
+use cairn_ebpf::record::{Deferral, MAX_COPIED_PAGES, PAGE_BYTES};
 use foldhash::HashMap;
 
 use super::queue::{Charge, Queue};
@@ -92,10 +92,11 @@ impl StackCopy {
     /// Whether the copy from rsp up reached `address`, be it in memory or not.
     pub fn spans(&self, address: u64) -> bool {
         let near = &self.pages[..self.near];
-        let ends = near.first().zip(near.last());
-        ends.is_some_and(|(first, last)| {
-            (first.address..last.address + last.bytes.len() as u64).contains(&address)
-        })
+        let (Some(first), Some(last)) = (near.first(), near.last()) else { return false };
+        // Unless the copy is full, the pages just after it were tried too.
+        let is_full = near.len() as u64 >= MAX_COPIED_PAGES;
+        let tried = if is_full { 0 } else { MAX_COPIED_PAGES * PAGE_BYTES };
+        (first.address..last.address + last.bytes.len() as u64 + tried).contains(&address)
     }
 }
 
