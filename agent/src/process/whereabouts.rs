@@ -11,6 +11,9 @@ use rustix::fs::StatxTimestamp;
 use super::{Backing, Region, Root, fuse::is_fuse, maps, open::Found};
 use crate::clock::Time;
 
+/// The longest tick of the kernel's coarse clock.
+const TICK: Duration = Duration::from_millis(10);
+
 /// A region, for a worker.
 #[derive(Clone, Debug)]
 pub struct Sighting {
@@ -57,6 +60,9 @@ impl Whereabouts {
         // time at which it was mapped.
         let suspect = seen.max(self.time).on_wall_clock()..SystemTime::now();
         let is_new = |stamp| suspect.contains(&system_time(stamp));
+        // A file's times lag by up to a tick, so one that has been given up may be newer than it says.
+        let doubtful = suspect.start - TICK..suspect.end;
+        let may_be_new = |stamp| doubtful.contains(&system_time(stamp));
         let mapped = |pid: u32, region: &Region| {
             // While it stays mapped, its bytes are what runs, whoever has touched or unlinked it.
             let made = |found: &Found| {
@@ -66,12 +72,16 @@ impl Whereabouts {
                     found.status.stx_btime
                 }
             };
-            let found = Found::mapped_by(pid, region).ok().filter(|found| !is_new(made(found)));
+            let found = Found::mapped_by(pid, region)
+                .ok()
+                .filter(|found| !is_new(made(found)) && !(is_replaced && may_be_new(made(found))));
             found.filter(|found| same_inode(found) || same_path(found))
         };
         let by_path = || {
             let found = self.root.as_ref()?.find(path, is_fuse(device)).ok()?;
-            (same_inode(&found) && !is_new(found.status.stx_ctime)).then_some(found)
+            let changed = found.status.stx_ctime;
+            (same_inode(&found) && !is_new(changed) && !(self.is_restless && may_be_new(changed)))
+                .then_some(found)
         };
         // `map_files` takes only an exact range, and `madvise` splits one without a record.
         let elsewhere = |pid: u32| {
