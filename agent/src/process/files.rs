@@ -58,6 +58,10 @@ impl Files {
 
     /// Opens a region of the address space `space`.
     pub fn open(&self, whereabouts: &Whereabouts, space: u64, sighting: &Sighting) -> Contents {
+        if let Some(pause) = whereabouts.too_early_by(sighting) {
+            std::thread::sleep(pause);
+            return Contents::Unopened;
+        }
         let region = &sighting.region;
         let opened = match region.backing {
             Backing::Anonymous => Err(Error::NotElf),

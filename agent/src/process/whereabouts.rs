@@ -46,6 +46,13 @@ impl Sighting {
 }
 
 impl Whereabouts {
+    /// How long to wait before asking again, if it is too early to tell whether the region lasted
+    /// past the tick in which it was mapped. Within that tick, its file's times prove nothing.
+    pub(super) fn too_early_by(&self, sighting: &Sighting) -> Option<Duration> {
+        let is_in_doubt = self.is_restless && !sighting.is_replaced;
+        (2 * TICK).checked_sub(Time::now().since(sighting.seen)).filter(|_| is_in_doubt)
+    }
+
     /// The file of a region. This can wait on a file system.
     pub(super) fn find(&self, sighting: &Sighting) -> io::Result<Found> {
         let Sighting { ref region, seen, is_replaced } = *sighting;
