@@ -81,7 +81,7 @@ impl Whereabouts {
             };
             let found = Found::mapped_by(pid, region)
                 .ok()
-                .filter(|found| !is_new(made(found)) && !(is_replaced && may_be_new(made(found))));
+                .filter(|found| !(is_new(made(found)) || is_replaced && may_be_new(made(found))));
             found.filter(|found| same_inode(found) || same_path(found))
         };
         let by_path = || {
