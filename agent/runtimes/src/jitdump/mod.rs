@@ -106,8 +106,8 @@ impl JitDump {
                 return Ok(Some(records));
             }
             let (size, record) = records.at(self.done).unwrap_or((0, Record::Other));
-            // One that is being written comes before its code runs.
-            if self.done + size.max(records::HEAD_BYTES) > status.len() {
+            // One that is being written comes before its code runs. A file may be padded with zeros.
+            if size == 0 || self.done + size.max(records::HEAD_BYTES) > status.len() {
                 return Ok(Some(records));
             }
             if size < records::HEAD_BYTES {
