@@ -135,7 +135,7 @@ pub struct EngineWalk {
     pub innermost: [u64; 2],
     /// The notes of this sample, sent or not.
     pub count: u64,
-    /// When a sample with notes last woke the daemon.
+    /// Only of the first CPU: when any sample with notes last woke the daemon.
     pub woke: u64,
     /// Those that have not been sent.
     pub record: Notes,

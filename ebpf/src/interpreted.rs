@@ -20,6 +20,8 @@ pub const EARLY_LAYOUTS: u32 = 16;
 pub const EARLY_PROCESS: u32 = 1 << 31;
 /// The keys that the programs remember having sent.
 pub const SENT_CODES: usize = 1 << 14;
+/// The functions, classes and files that one walk remembers the hashes of.
+pub const MET_OBJECTS: usize = 32;
 /// The threads whose interpreter's state they remember the address of.
 pub const KNOWN_THREADS: usize = 1 << 12;
 /// The programs whose interpreter they remember the place of.
@@ -205,6 +207,8 @@ pub struct CodeRecord {
 pub struct Walk {
     /// The words that the language's walker keeps between frames.
     pub state: [u64; 13],
+    /// The addresses and the hashes of objects that it has met, direct-mapped.
+    pub met: [[u64; 2]; MET_OBJECTS],
     /// The bytes of the functions that it has sent.
     pub sent_bytes: u64,
     /// The number of `frames`.

@@ -13,11 +13,13 @@
 mod address;
 pub mod cache;
 pub mod go;
+mod hash;
 pub mod shard;
 mod words;
 mod x86_64;
 
 pub use address::{FileAddress, Pc, ProcessAddress};
+pub use hash::mix;
 pub use x86_64::{
     Kind, MAX_FRAMES, PAGE_BYTES, Registers, Rule, Stop, Thread, engines, lookahead, register, step,
 };

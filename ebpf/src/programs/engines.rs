@@ -29,6 +29,8 @@ use crate::{
 /// A function can be named only while its process lives. So the daemon is woken once in so many parts
 /// of the process's age, and at its end no larger share of its samples is unread.
 const WAKES_PER_AGE: u64 = 128;
+/// Twice as often up to this age, since a brief process also has unread samples from its start.
+const BRIEF_NANOSECONDS: u64 = 8_000_000_000;
 
 /// Begins with `cpu.frame`, whose table has `rule`, and returns its [`Shape`].
 #[unsafe(no_mangle)]
@@ -238,12 +240,14 @@ pub extern "C" fn finish_notes(cpu_number: u32) -> u32 {
     if cpu.engine_walk.count % MAX_NOTES as u64 != 0 {
         send_notes(cpu);
     }
-    let (now, walk) = (cpu.sample.time, &mut cpu.engine_walk);
-    walk.count = 0;
-    if now.wrapping_sub(walk.woke)
-        > now.wrapping_sub(cpu.sample.identity.start_time) / WAKES_PER_AGE
-    {
-        (walk.woke, cpu.wakes) = (now, 1);
+    cpu.engine_walk.count = 0;
+    let now = cpu.sample.time;
+    let age = now.wrapping_sub(cpu.sample.identity.start_time);
+    let pause = if age < BRIEF_NANOSECONDS { age / 2 } else { age } / WAKES_PER_AGE;
+    // One wake-up serves every CPU, so all keep its time in the first one's memory.
+    let Some(first) = super::maps::cpu(0) else { return 0 };
+    if now.wrapping_sub(fresh(&first.engine_walk.woke)) > pause {
+        (first.engine_walk.woke, cpu.wakes) = (now, 1);
     }
     0
 }

@@ -3,6 +3,7 @@
 use core::mem::offset_of;
 
 use aya_ebpf::bindings::BPF_RB_NO_WAKEUP;
+use cairn_unwind_tables::mix;
 
 use super::super::{
     maps::{SENT, config, cpu},
@@ -12,7 +13,7 @@ use super::super::{
 };
 use crate::{
     cpu::Cpu,
-    interpreted::{CodeRecord, FILE_BYTES, LINES_BYTES, NAME_BYTES, Text, slot},
+    interpreted::{CodeRecord, FILE_BYTES, LINES_BYTES, MET_OBJECTS, NAME_BYTES, Text, slot},
     record::Header,
 };
 
@@ -23,13 +24,6 @@ const MAX_SENT_BYTES: u64 = 256 << 10;
 #[inline(always)]
 pub fn seed() -> u64 {
     config!(seed)
-}
-
-/// Mixes `word` into `hash`.
-#[inline(always)]
-pub fn mix(hash: u64, word: u64) -> u64 {
-    let product = (hash ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    product ^ product >> 29
 }
 
 /// The texts of the code being read.
@@ -87,6 +81,18 @@ fn copy_text<const BYTES: u64, const WORDS: u64>(room: *mut u64, address: u64, l
         }
     }
     hash | 1
+}
+
+/// What `read` says of the object at `address`, unless this walk has lately met that. Its frame keeps it
+/// alive until the walk is over. Of zero it must say zero.
+#[inline(always)]
+pub fn once(cpu: &mut Cpu, address: u64, read: impl FnOnce(&mut Cpu) -> u64) -> u64 {
+    let place = || bounded::<{ MET_OBJECTS as u64 }>(mix(0, address) >> 40);
+    if fresh(&cpu.interpreted.met[place()][0]) != address {
+        let hash = read(cpu);
+        cpu.interpreted.met[place()] = [address, hash];
+    }
+    fresh(&cpu.interpreted.met[place()][1])
 }
 
 /// Whether the daemon has the code with this key.

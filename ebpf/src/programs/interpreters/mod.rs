@@ -38,7 +38,7 @@ pub extern "C" fn walk_chain(cpu_number: u32) -> u32 {
     let header = Header::new(Header::CHAIN, cpu_number);
     cpu.interpreted.chain = Chain { header, time: cpu.sample.time, end: ChainEnd::WHOLE, cycle: 0 };
     (cpu.interpreted.state, cpu.interpreted.depth, cpu.interpreted.sent_bytes) = Default::default();
-    cpu.interpreted.code.head.class.length = 0;
+    (cpu.interpreted.met, cpu.interpreted.code.head.class.length) = Default::default();
     cpu.interpreted.state[NEXT] = match cpu.interpreter.language {
         Language::NONE => recall::recall_interpreter(cpu_number),
         _ => find_innermost(cpu, cpu_number),

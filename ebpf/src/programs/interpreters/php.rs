@@ -2,10 +2,12 @@
 
 use cairn_unwind_tables::register::{R14, R15};
 
+use cairn_unwind_tables::mix;
+
 use super::{
     super::{task::Task, verifier::fresh, window::pointer},
     NEXT, OWN_STATE,
-    codes::{self, CLASS, FILE, NAME, mix},
+    codes::{self, CLASS, FILE, NAME},
     recall::remember_interpreter,
     structures::{fetch, fetched, known_state, member, remember_state, with_layout, words},
 };

@@ -1,6 +1,8 @@
 //! CPython's frames. The sampled thread is stopped, so its own chain holds still. But it may be
 //! half-way through changing it, and any process can pose as an interpreter.
 
+use cairn_unwind_tables::mix;
+
 use super::{
     super::{
         task::Task,
@@ -8,7 +10,7 @@ use super::{
         window::{peek, pointer},
     },
     NEXT, OWN_STATE,
-    codes::{self, FILE, NAME, mix},
+    codes::{self, FILE, NAME},
     recall::remember_interpreter,
     structures::{fetch, fetched, known_state, member, remember_state, with_layout},
 };
@@ -19,19 +21,17 @@ use crate::{
 };
 
 /// The places in the walk's state of the `cframe` of the next entry, of the type that code objects
-/// have been found to have, and of the last frame's code and file with their hashes.
+/// have been found to have, and of the last file with its hash.
 const C_FRAME: usize = OWN_STATE;
 const CODE_TYPE: usize = OWN_STATE + 1;
-const LAST_CODE: usize = OWN_STATE + 2;
-const LAST_KEY: usize = OWN_STATE + 3;
-const LAST_FILE: usize = OWN_STATE + 4;
-const LAST_FILE_HASH: usize = OWN_STATE + 5;
+const LAST_FILE: usize = OWN_STATE + 2;
+const LAST_FILE_HASH: usize = OWN_STATE + 3;
 /// Of the innermost frame of the `cframe` before that one.
-const OUTER_FRAME: usize = OWN_STATE + 6;
+const OUTER_FRAME: usize = OWN_STATE + 4;
 /// Of the search for the thread's states: the next one, the next interpreter, and the steps so far.
-const NEXT_STATE: usize = OWN_STATE + 7;
-const NEXT_INTERPRETER: usize = OWN_STATE + 8;
-const SEARCHED: usize = OWN_STATE + 9;
+const NEXT_STATE: usize = OWN_STATE + 5;
+const NEXT_INTERPRETER: usize = OWN_STATE + 6;
+const SEARCHED: usize = OWN_STATE + 7;
 
 /// The most interpreters and threads' states that are looked at.
 const MAX_SEARCHED: u64 = 1024;
@@ -144,11 +144,7 @@ pub extern "C" fn take_frame(cpu_number: u32, address: u64) -> u32 {
     // Since 3.14 the low bits are tags.
     let code = fetched(cpu, layout.frame_code) & !7;
     let position = position_in(cpu_number, code) as u32;
-    if fresh(&cpu.interpreted.state[LAST_CODE]) != code {
-        cpu.interpreted.state[LAST_KEY] = key_of(cpu_number, code);
-        cpu.interpreted.state[LAST_CODE] = code;
-    }
-    let key = fresh(&cpu.interpreted.state[LAST_KEY]);
+    let key = codes::once(cpu, code, |_| key_of(cpu_number, code));
     cpu.push_interpreted(ChainFrame { code: key, position, entry: 0 });
     // `throw` links a suspended generator's frame into the chain with no entry of its own.
     let is_entry = match fresh(&layout.version) {

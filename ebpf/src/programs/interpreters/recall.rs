@@ -1,6 +1,8 @@
 //! Finds the interpreter of a process that has not been sampled yet: where the daemon found it at its
 //! start, or where the last process of the same program had it. A wrong guess finds no state that belongs to the thread, and so no frames.
 
+use cairn_unwind_tables::mix;
+
 use super::{
     super::{
         linux_x86_64::HUGE_PAGE_BYTES,
@@ -8,7 +10,6 @@ use super::{
         task::{Task, read},
         verifier::fresh,
     },
-    codes::mix,
     find_innermost,
 };
 use crate::interpreted::{EARLY_PROCESS, KNOWN_PROGRAMS, Program};

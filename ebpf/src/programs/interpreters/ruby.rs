@@ -122,22 +122,24 @@ pub extern "C" fn take_frame(cpu_number: u32, address: u64) -> u32 {
     cpu.interpreted.state[NEXT] = if caller < cpu.interpreted.state[BOTTOM] { caller } else { 0 };
     let [instruction, _, code, _, environment] = words(address);
     let flags = find_method(cpu_number, environment);
-    ruby_names::read_owner(cpu_number);
     let mut frame = ChainFrame { code: 0, position: 0, entry: 0 };
-    match flags & KIND_MASK {
+    let body = match flags & KIND_MASK {
         _ if flags & 1 == 0 => return 0,
-        C_FUNCTION => frame.code = ruby_names::key_of_c_function(cpu_number),
+        C_FUNCTION => Some((0, 0)),
         // These hold a place for a block in C, or for a file that is being loaded.
         kind if flags & IN_C != 0 || kind == DUMMY || (kind == TOP && instruction == 0) => {
             return 1;
         }
-        kind => {
+        _ => {
             frame.entry = ChainFrame::ENTERED * u32::from(flags & FINISH != 0);
-            if fetch_body(cpu_number, code) != 0 {
+            (fetch_body(cpu_number, code) != 0).then(|| {
                 frame.position = line_at(cpu_number, instruction) as u32;
-                frame.code = ruby_names::key_of_body(cpu_number, (kind == METHOD).into());
-            }
+                (code, fetched(cpu, layout.body_path))
+            })
         }
+    };
+    if let Some((code, path)) = body {
+        frame.code = ruby_names::key_of(cpu, cpu_number, code, path, flags & KIND_MASK == METHOD);
     }
     cpu.push_interpreted(frame);
     1

@@ -1,9 +1,11 @@
 //! The names of CRuby's methods and of their classes.
 
+use cairn_unwind_tables::mix;
+
 use super::{
     super::{verifier::fresh, window::pointer},
     OWN_STATE,
-    codes::{self, CLASS, FILE, NAME, mix},
+    codes::{self, CLASS, FILE, NAME},
     structures::{fetched, member, with_layout, words},
 };
 use crate::{cpu::Cpu, ruby::RubyLayout};
@@ -11,12 +13,6 @@ use crate::{cpu::Cpu, ruby::RubyLayout};
 /// The places in the walk's state of the class and the definition of the frame's method, or zeros.
 pub const OWNER: usize = OWN_STATE + 1;
 pub const DEFINITION: usize = OWN_STATE + 2;
-/// Of the class whose name the code being read has, and of the hash of that.
-const LAST_OWNER: usize = OWN_STATE + 3;
-const LAST_OWNER_HASH: usize = OWN_STATE + 4;
-/// Likewise of its path.
-const LAST_PATH: usize = OWN_STATE + 5;
-const LAST_PATH_HASH: usize = OWN_STATE + 6;
 
 /// From Ruby's public headers.
 pub const TYPE_MASK: u64 = 0x1f;
@@ -41,76 +37,78 @@ pub fn symbols(cpu: &Cpu) -> u64 {
     pointer(fresh(&cpu.interpreter.address), 16)
 }
 
-/// The key of the method that has been noted and had its class read, which is written in C. It is sent if need be.
+/// The key of the noted method if `code` is zero, since it is written in C, and else of the body that has
+/// been fetched. It is sent if need be.
+///
+/// A read costs as much as all else, and the frames of a stack have few classes and files.
+#[inline(always)]
+pub fn key_of(cpu: &mut Cpu, cpu_number: u32, code: u64, path: u64, is_method: bool) -> u64 {
+    let owner = fresh(&cpu.interpreted.state[OWNER]);
+    let subject = if code == 0 { fresh(&cpu.interpreted.state[DEFINITION]) } else { code };
+    codes::once(cpu, subject ^ mix(0, owner), |cpu| {
+        let name = match code {
+            0 => read_c_name(cpu_number),
+            _ => read_label(cpu_number, is_method.into()),
+        };
+        if name == 0 {
+            return 0;
+        }
+        let key = mix(name, codes::once(cpu, owner, |_| read_owner(cpu_number)));
+        let key = mix(key, codes::once(cpu, path, |_| read_path(cpu_number, path))) | 1;
+        if !codes::is_sent(key) {
+            read_owner(cpu_number);
+            read_path(cpu_number, path);
+            codes::send(cpu_number, key, 0, 0);
+        }
+        key
+    })
+}
+
+/// Copies the name of the noted method. Returns its hash, or zero.
 #[unsafe(no_mangle)]
 #[inline(never)]
-pub extern "C" fn key_of_c_function(cpu_number: u32) -> u64 {
+extern "C" fn read_c_name(cpu_number: u32) -> u64 {
     let Some((cpu, layout)) = with_layout::<RubyLayout>(cpu_number) else { return 0 };
     let id = pointer(cpu.interpreted.state[DEFINITION], layout.definition_name.into());
     let number = if id < OPERATORS { id } else { id >> 4 };
     let names = array_item(symbols(cpu), number / SYMBOLS_PER_ARRAY);
-    let name =
-        read_ruby_string(cpu_number, array_item(names, number % SYMBOLS_PER_ARRAY * 2), NAME);
-    if name == 0 {
-        return 0;
-    }
-    let key = mix(name, fresh(&cpu.interpreted.state[LAST_OWNER_HASH])) | 1;
-    if !codes::is_sent(key) {
-        (cpu.interpreted.code.head.file.length, cpu.interpreted.state[LAST_PATH]) = (0, 0);
-        codes::send(cpu_number, key, 0, 0);
-    }
-    key
+    read_ruby_string(cpu_number, array_item(names, number % SYMBOLS_PER_ARRAY * 2), NAME)
 }
 
 /// The same of the body that has been fetched.
 #[unsafe(no_mangle)]
 #[inline(never)]
-pub extern "C" fn key_of_body(cpu_number: u32, is_method: u32) -> u64 {
+extern "C" fn read_label(cpu_number: u32, is_method: u32) -> u64 {
     let Some((cpu, layout)) = with_layout::<RubyLayout>(cpu_number) else { return 0 };
     let label = fetched(cpu, layout.body_label);
-    let mut name = read_ruby_string(cpu_number, label, NAME);
+    let name = read_ruby_string(cpu_number, label, NAME);
+    if name != 0 || is_method != 0 {
+        return name;
+    }
     // The few labels that are constants of Ruby's file are not in a child's memory until it uses them.
-    if name == 0 && is_method == 0 {
-        name = pointer(label, 16) & 0xff;
-        cpu.interpreted.code.head.first_line = name as u32;
-    }
-    if name == 0 {
-        return 0;
-    }
-    let path = fetched(cpu, layout.body_path);
-    if path == 0 || path != fresh(&cpu.interpreted.state[LAST_PATH]) {
-        cpu.interpreted.state[LAST_PATH_HASH] = read_ruby_string(cpu_number, real_path(path), FILE);
-        cpu.interpreted.state[LAST_PATH] = path;
-    }
-    let key = mix(name, fresh(&cpu.interpreted.state[LAST_OWNER_HASH]));
-    let key = mix(key, fresh(&cpu.interpreted.state[LAST_PATH_HASH])) | 1;
-    if !codes::is_sent(key) {
-        codes::send(cpu_number, key, 0, 0);
-    }
-    key
+    let length = pointer(label, 16) & 0xff;
+    cpu.interpreted.code.head.first_line = length as u32;
+    length
 }
 
-/// A path that is not the real one comes in an array, with that or `nil` after it.
+/// The same of a path. One that is not the real one comes in an array, with that or `nil` after it.
 #[unsafe(no_mangle)]
 #[inline(never)]
-extern "C" fn real_path(path: u64) -> u64 {
-    match (array_item(path, 0), array_item(path, 1)) {
-        (0, _) => path,
-        (given, ..=8) => given,
-        (_, real) => real,
-    }
+extern "C" fn read_path(cpu_number: u32, path: u64) -> u64 {
+    let real = match array_item(path, 1) {
+        0 => path,
+        1..=8 => array_item(path, 0),
+        real => real,
+    };
+    read_ruby_string(cpu_number, real, FILE)
 }
 
-/// Copies the name of the noted method's class, and keeps its hash, or zero if it has none.
+/// The same of the noted method's class.
 #[unsafe(no_mangle)]
 #[inline(never)]
-pub extern "C" fn read_owner(cpu_number: u32) -> u32 {
+extern "C" fn read_owner(cpu_number: u32) -> u64 {
     let Some((cpu, layout)) = with_layout::<RubyLayout>(cpu_number) else { return 0 };
     let mut class = cpu.interpreted.state[OWNER];
-    if class == cpu.interpreted.state[LAST_OWNER] {
-        return 0;
-    }
-    cpu.interpreted.state[LAST_OWNER] = class;
     let [mut flags, module] = words(class);
     // It stands for a module among the ancestors of a class.
     if flags & TYPE_MASK == T_ICLASS {
@@ -128,9 +126,7 @@ pub extern "C" fn read_owner(cpu_number: u32) -> u32 {
         _ => 0,
     };
     let hash = read_ruby_string(cpu_number, name, CLASS);
-    let hash = hash << (fresh(&cpu.interpreted.code.head.is_singleton) & 1);
-    cpu.interpreted.state[LAST_OWNER_HASH] = hash;
-    0
+    hash << (fresh(&cpu.interpreted.code.head.is_singleton) & 1)
 }
 
 /// The member of `class` at `offset`. Before 3.3 it is an instance variable: for a name, the string that

@@ -5,8 +5,8 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::note::{Note, NoteKind, mix, word};
-use crate::{Kind, Rule, Thread, lookahead::Resumption, lookahead::UNKNOWN};
+use super::note::{Note, NoteKind, word};
+use crate::{Kind, Rule, Thread, lookahead::Resumption, lookahead::UNKNOWN, mix};
 
 /// Those of `RangeSection`, `RangeSectionFragment`, `HeapList` and `RealCodeHeader` that are the same in
 /// every version, with the names that its contract descriptor has for them.

@@ -7,12 +7,13 @@ use bytemuck::{Pod, Zeroable};
 
 use super::{
     chunks::ChunkLayout,
-    note::{Note, NoteKind, Stepped, mix, sampled, slot, word},
+    note::{Note, NoteKind, Stepped, sampled, slot, word},
     shape::{Shape, ShapeKind},
 };
 use crate::{
     Thread,
     lookahead::Resumption,
+    mix,
     register::{R13, RBX},
 };
 

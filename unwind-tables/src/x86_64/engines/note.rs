@@ -101,13 +101,6 @@ pub(super) fn sampled(thread: &impl Thread, number: u8) -> u64 {
     thread.register(number).unwrap_or(0)
 }
 
-/// Mixes `word` into `hash`.
-#[inline(always)]
-pub(super) const fn mix(hash: u64, word: u64) -> u64 {
-    let product = (hash ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    product ^ product >> 32
-}
-
 #[inline(always)]
 pub(super) const fn caller(address: u64, rsp: u64, rbp: u64) -> Registers {
     Registers { pc: Pc::returning_to(address), rsp, rbp }

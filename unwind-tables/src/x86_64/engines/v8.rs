@@ -6,12 +6,13 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::{
-    note::{Note, NoteKind, Stepped, mix, sampled, slot, word},
+    note::{Note, NoteKind, Stepped, sampled, slot, word},
     shape::{Shape, ShapeKind},
 };
 use crate::{
     Thread,
     lookahead::Resumption,
+    mix,
     register::{R9, R12, RBP, RDI},
 };
 
