@@ -3,7 +3,10 @@
 
 use std::{
     collections::{BTreeMap, VecDeque},
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::{Duration, SystemTime},
 };
 
@@ -48,6 +51,8 @@ pub(super) struct Driver {
     pub sweeps: Arc<Sweeps>,
     pub sink: Sink,
     pub is_watched: Arc<dyn Fn() -> bool + Send + Sync>,
+    /// What [`Resolver::is_racing`] last said.
+    pub is_racing: Arc<AtomicBool>,
     /// From [`Monitor::catch_up`].
     pub hurries: Receiver<Sender<()>>,
     /// The wall clock's time when the monotonic one was zero.
@@ -105,6 +110,7 @@ impl Driver {
                 }
                 self.jobs.dispatch(now, &mut events);
             }
+            self.is_racing.store(resolver.is_racing(clock::now()), Relaxed);
             // A caller waits for the rings to be read, and then for the samples that had arrived by then.
             callers.retain_mut(|(came, arrived, _)| {
                 let now = clock::now();

@@ -22,6 +22,7 @@ mod tuning;
 mod workers;
 
 use std::{
+    sync::atomic::Ordering::Relaxed,
     thread::{self, JoinHandle},
     time::Duration,
 };
@@ -141,6 +142,7 @@ impl Pipeline {
             sweeps: sweeps.clone(),
             sink,
             is_watched: settings.is_watched.clone(),
+            is_racing: Default::default(),
             hurries,
             booted: clock::on_wall_clock(Time(0)),
             trimmed: clock::now(),
@@ -159,8 +161,11 @@ impl Pipeline {
         };
         // The queue's account bounds the samples in it. This bounds batches that hold none.
         let (sender, batches) = crossbeam_channel::unbounded();
+        let (has_store, is_watched) = (settings.has_store, settings.is_watched.clone());
+        let is_racing = driver.is_racing.clone();
         let draining = pipeline.spawn("cairn-drain", move || {
-            drain.run(|batch| {
+            let is_calm = || has_store && !is_watched() && !is_racing.load(Relaxed);
+            drain.run(is_calm, |batch| {
                 let is_empty =
                     batch.events.is_empty() && batch.samples.is_empty() && batch.sweeps.is_empty();
                 (is_empty && !sender.is_empty()) || sender.send(batch).is_ok()

@@ -31,11 +31,16 @@ use super::{
 };
 use crate::clock;
 
-/// A longer pause between readings is counted as a stall.
+/// A look at the rings that is later than this is counted as a stall.
 const STALL: Duration = Duration::from_secs(1);
 
 /// After so long without a sample, the rings are read only about this often, or when one comes.
 const IDLE: Duration = Duration::from_secs(5);
+
+/// The longest pause between looks at the side band, unless nothing is sampled.
+const MAX_INTERVAL: Duration = Duration::from_millis(500);
+/// How many times longer the pauses are while nothing presses. Each wake-up finds the caches cold.
+const CALM_FACTOR: u32 = 3;
 
 /// Makes the draining thread pass on a batch at once.
 #[derive(Clone)]
@@ -103,7 +108,7 @@ impl Drain {
             poll,
             waker,
             // Until the side band is read, the kernel walks replaced code by its old rules.
-            interval: (period * 10).clamp(Duration::from_millis(10), Duration::from_millis(500)),
+            interval: (period * 10).clamp(Duration::from_millis(10), MAX_INTERVAL),
             // The fewer the batches, the fewer the wake-ups and the jobs that look up names.
             patience: (period * 100).clamp(Duration::from_millis(10), Duration::from_secs(1)),
             timers,
@@ -131,17 +136,24 @@ impl Drain {
         self.sweeps.clone()
     }
 
-    /// Hands batches to `pass_on`, until that returns false or [`Waker::stop`] is called.
-    pub fn run(mut self, mut pass_on: impl FnMut(Batch) -> bool) {
-        let (mut sampled, mut had_asked) = (self.until, false);
+    /// Hands batches to `pass_on`, until that returns false or [`Waker::stop`] is called. They are
+    /// fewer while `is_calm`.
+    pub fn run(mut self, is_calm: impl Fn() -> bool, mut pass_on: impl FnMut(Batch) -> bool) {
+        let (mut sampled, mut looked, mut had_asked) = (self.until, self.until, false);
         loop {
             // A sample that was under way when it first asked is there one short pause later.
             let has_asked = self.until.since(sampled) > IDLE && self.ask_to_be_woken();
             let is_idle = std::mem::replace(&mut had_asked, has_asked) && has_asked;
-            let pause = if is_idle { IDLE } else { self.interval };
-            let is_quiet =
-                !self.wait(pause, is_idle) && self.early.is_empty() && !self.timers.have_records();
-            if is_quiet && clock::now().since(self.until) + self.interval / 2 < self.patience {
+            let factor = if is_calm() { CALM_FACTOR } else { 1 };
+            let interval = (self.interval * factor).min(MAX_INTERVAL);
+            let pause = if is_idle { IDLE } else { interval };
+            let is_woken = self.wait(pause, is_idle);
+            let now = clock::now();
+            let away = now.since(std::mem::replace(&mut looked, now));
+            self.queue.stalls.fetch_add((away > pause + STALL).into(), Relaxed);
+            self.early.extend(self.timers.mend(now, self.poll.as_fd()));
+            let is_quiet = !is_woken && self.early.is_empty() && !self.timers.have_records();
+            if is_quiet && now.since(self.until) + interval / 2 < self.patience * factor {
                 continue;
             }
             let stage = self.waker.0.1.load(SeqCst);
@@ -149,7 +161,7 @@ impl Drain {
                 self.timers.stop();
             }
             let stopping = stage == STOPPED;
-            let batch = self.read(pause.max(self.patience), stopping);
+            let batch = self.read();
             if !batch.samples.is_empty() {
                 sampled = batch.until;
             }
@@ -191,7 +203,7 @@ impl Drain {
 
     /// Samples are read first, so that the side band has caught up with all of them. Sweeps are
     /// taken before that, for the same reason.
-    fn read(&mut self, pause: Duration, stopping: bool) -> Batch {
+    fn read(&mut self) -> Batch {
         let sweeps = self.sweeps.take(&self.queue);
         let mut samples = Vec::new();
         while let Some(record) = self.ring.next() {
@@ -204,10 +216,6 @@ impl Drain {
         self.assembler.functions.expire(self.until);
         let mut events = std::mem::take(&mut self.early);
         let size = self.timers.read(since, &mut events);
-        if !stopping {
-            events.extend(self.timers.mend(self.until, self.poll.as_fd()));
-        }
-        self.queue.stalls.fetch_add((self.until.since(since) > pause + STALL).into(), Relaxed);
         let charge = self.queue.bytes.charge(size);
         if charge.is_none() && !events.is_empty() {
             self.queue.lost_records.fetch_add(events.len() as u64, Relaxed);

@@ -178,11 +178,19 @@ impl UnwindTables {
         }
     }
 
-    /// Notes that the kernel has walked through `address`, which keeps its shard resident. Returns
-    /// the first address for which that does the same.
-    pub fn touch(&self, file: &FileId, address: FileAddress, now: Time) -> FileAddress {
-        let slot = self.slots(file, now).ok().and_then(|slots| holding(slots, address));
-        slot.inspect(|slot| slot.sampled.set(now)).map_or(address, |slot| slot.addresses.start)
+    /// Notes that the kernel has walked through `addresses`, which keeps their shards resident. Gives for
+    /// each the first address for which that does the same.
+    pub fn touch(
+        &self,
+        file: FileId,
+        addresses: impl Iterator<Item = FileAddress>,
+        now: Time,
+    ) -> impl Iterator<Item = FileAddress> {
+        let slots = self.slots(&file, now).ok();
+        addresses.map(move |address| {
+            let slot = slots.and_then(|slots| holding(slots, address));
+            slot.inspect(|slot| slot.sampled.set(now)).map_or(address, |slot| slot.addresses.start)
+        })
     }
 
     pub fn memory(&self) -> u64 {

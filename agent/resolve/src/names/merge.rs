@@ -70,6 +70,12 @@ impl<'a> NamedChain<'a> {
         };
         let mut next = native.evaluators(0).next().filter(|_| spare == 1).map_or(0, |at| at + 1);
         let (mut last, mut is_broken) = (frames.len(), self.end == ChainEnd::BROKEN);
+        // What is settled, innermost first. It is taken from the end of `frames`.
+        let mut inner = Vec::with_capacity(last + self.links.len());
+        let mut take_out = |place: Range<usize>, inner: &mut Vec<HashedFrame>| {
+            inner.extend(frames.drain(place.end..).rev());
+            frames.truncate(place.start);
+        };
         for (index, run) in runs.into_iter().enumerate() {
             let holder = (next..native.named.len()).find(|at| native.holds(*at, entry_of(run)));
             let place = match holder.or_else(|| native.evaluators(next).next()) {
@@ -77,7 +83,7 @@ impl<'a> NamedChain<'a> {
                 _ if (spare == -1 && index == 0) || (is_whole && entry_of(run) == 0) => last..last,
                 Some(at) => {
                     let helpers = native.helpers(std::mem::replace(&mut next, at + 1)..at);
-                    helpers.for_each(|helper| drop(frames.drain(native.named[helper].clone())));
+                    helpers.for_each(|helper| take_out(native.named[helper].clone(), &mut inner));
                     native.named[at].clone()
                 }
                 // The native walk did not come as far.
@@ -90,15 +96,17 @@ impl<'a> NamedChain<'a> {
                     break;
                 }
             };
-            let named = Vec::from_iter(run.iter().rev().flat_map(|(frames, _)| {
-                let unread = frames.is_none().then(self.rules.unread);
-                frames.unwrap_or_default().iter().cloned().chain(unread)
-            }));
+            let is_hidden = run.iter().all(|(frames, _)| frames.is_some_and(<[_]>::is_empty));
             last = place.start;
-            if !named.is_empty() {
-                frames.splice(place, named);
+            take_out(if is_hidden { last..last } else { place }, &mut inner);
+            for (named, _) in run {
+                match named {
+                    Some(named) => inner.extend(named.iter().rev().cloned()),
+                    None => inner.push((self.rules.unread)()),
+                }
             }
         }
+        frames.extend(inner.into_iter().rev());
         (self.rules.tidy)(frames);
         let own = match self.end {
             ChainEnd::DEPTH_LIMIT => Some(Reason::DepthLimit),

@@ -3,10 +3,12 @@
 mod cache;
 mod engines;
 mod files;
+mod functions;
 mod generated;
 mod late;
 mod merge;
 mod namer;
+mod naming;
 mod stacks;
 
 pub(crate) use self::{

@@ -1,11 +1,8 @@
 //! Puts a sample's stack together from the names that are known, and asks for the others.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::collections::BTreeSet;
 
-use cairn_profile::{Frame, FrameKind, HashedFrame, Module, Reason, Stack};
+use cairn_profile::{Frame, FrameKind, HashedFrame, Reason, Stack};
 use cairn_runtimes::Role;
 use cairn_unwind_tables::FileAddress;
 use foldhash::HashMap;
@@ -13,14 +10,16 @@ use foldhash::HashMap;
 use super::{
     cache::FrameCache,
     engines::EngineNames,
-    files::{FileNames, by_address, unnamed},
-    generated::{Reading, is_unnamed, push_generated},
-    merge::{NamedChain, NativeFrames},
+    files::FileNames,
+    functions::FunctionNames,
+    generated::{Reading, is_unnamed},
+    merge::NativeFrames,
+    naming::Naming,
 };
 use crate::{
     process::{AddressSpace, FileId, ProcessEngine, is_worth_keeping},
     request::{Reply, Request},
-    sample::{FunctionRecord, InterpretedStack, RawSample},
+    sample::RawSample,
     time::Time,
     unwind::{Place, UserFrames},
     waiting::Deadline,
@@ -33,10 +32,7 @@ pub(crate) struct Namer {
     kernel: FrameCache<u64>,
     /// Those in modules and BPF programs, which come and go, stand for a time.
     kernel_for_now: FrameCache<u64>,
-    /// By key and position.
-    functions: FrameCache<(u64, u32)>,
-    /// Those that could not be read stand for a time.
-    unread_functions: BTreeSet<(u64, u32)>,
+    pub functions: FunctionNames,
     pub engines: EngineNames,
     limit: u64,
     keeps_addresses: bool,
@@ -46,24 +42,6 @@ pub(crate) struct Namer {
 pub(crate) struct KernelFrames {
     frames: Vec<HashedFrame>,
     is_lasting: bool,
-}
-
-/// A stack that is being named.
-struct Naming<'a> {
-    frames: Vec<HashedFrame>,
-    /// Whether the same places will have the same names for as long as nothing is superseded.
-    is_lasting: bool,
-    /// Whether one `[jit]` stands for several frames.
-    has_folded: bool,
-    space: &'a AddressSpace,
-    deadline: Deadline<'a>,
-}
-
-impl Naming<'_> {
-    fn wait_or_do_without(&mut self, request: Request) -> Result<(), Request> {
-        self.is_lasting = false;
-        self.deadline.wait(request)
-    }
 }
 
 impl Namer {
@@ -79,40 +57,48 @@ impl Namer {
         (generated, kernel): (Option<&Reading>, &mut KernelFrames),
         deadline: Deadline,
     ) -> Result<(Stack, bool), Request> {
-        let frames = Vec::with_capacity(walk.places.len() + sample.kernel_frames.len());
-        let mut naming =
-            Naming { frames, is_lasting: kernel.is_lasting, has_folded: false, space, deadline };
-        // The innermost is the likeliest to be new, and then the others need not be looked at.
-        if let Some(innermost @ Place::File(_)) = walk.places.first() {
-            self.name_place(innermost, (generated, Time(sample.record.time)), &mut naming)?;
+        let links = sample.interpreted.as_ref().map_or(0, |chain| chain.frames.len());
+        let mut naming = Naming {
+            frames: Vec::with_capacity(walk.places.len() + links + sample.kernel_frames.len()),
+            named: Vec::with_capacity(walk.places.len()),
+            is_lasting: kernel.is_lasting,
+            has_folded: false,
+            files: &mut self.files,
+            engines: &self.engines,
+            generated: (generated, Time(sample.record.time)),
+            space,
+            deadline,
+        };
+        // These two are the likeliest to be new, and then the rest need not be looked at.
+        if let Some(innermost @ [Place::File(_)]) = walk.places.get(..1) {
+            naming.add(innermost)?;
             naming.frames.clear();
+            naming.named.clear();
         }
-        let (mut incomplete, mut native) = (walk.incomplete, Vec::new());
-        for place in walk.places.iter().rev() {
-            let before = naming.frames.len();
-            self.name_place(place, (generated, Time(sample.record.time)), &mut naming)?;
-            native.extend(sample.interpreted.as_ref().map(|_| before..naming.frames.len()));
-        }
-        let roles = walk.roles();
-        let mut is_unread = roles.contains(&Some(Role::Evaluator));
+        let (mut incomplete, roles) = (walk.incomplete, walk.roles());
         // A child that `vfork` has made sees its parent's chain.
-        if let Some(interpreted) = &sample.interpreted
-            && (!roles.is_empty() || incomplete.is_some())
-            && let Some(chain) = self.name_interpreted(interpreted, &mut naming)?
-        {
-            native.reverse();
+        let chain = match &sample.interpreted {
+            Some(chain) if !roles.is_empty() || incomplete.is_some() => {
+                self.functions.name(chain, &mut naming)?
+            }
+            _ => None,
+        };
+        walk.runs().rev().try_for_each(|run| naming.add(run))?;
+        let is_unread = chain.is_none() && roles.contains(&Some(Role::Evaluator));
+        if let Some(chain) = chain {
+            naming.named.reverse();
             let native = NativeFrames {
-                named: &native,
+                named: &naming.named,
                 stack_pointers: &walk.stack_pointers,
                 roles: &roles,
             };
-            (incomplete, is_unread) = (chain.merge(&mut naming.frames, &native, incomplete), false);
+            incomplete = chain.merge(&mut naming.frames, &native, incomplete);
         }
         // An interpreter's own code has given way to its frames.
         let has_role = |at: usize| roles.get(at).is_some_and(Option::is_some);
         let mut places = walk.places.iter().enumerate();
         naming.is_lasting &= places.all(|(at, place)| place.generated().is_none() || has_role(at))
-            && !naming.frames.iter().any(|frame| frame.kind == FrameKind::Jit && !roles.is_empty());
+            && (roles.is_empty() || naming.frames.iter().all(|it| it.kind != FrameKind::Jit));
         if is_unread
             || space
                 .engine
@@ -127,11 +113,9 @@ impl Namer {
 
     /// Notes all that `walk` lacks, so that one reading of a file serves every sample that waits.
     pub fn foresee(&mut self, walk: &UserFrames, now: Time) {
-        for located in walk.in_files() {
-            let names = self.files.entry(located.file.id).or_default();
-            if names.frames.get(&located.address, now).is_none() {
-                names.foreseen.insert(located.address);
-            }
+        for (file, addresses) in walk.by_file() {
+            let FileNames { frames, foreseen, .. } = self.files.entry(file).or_default();
+            foreseen.extend(addresses.filter(|address| frames.get(address, now).is_none()));
         }
     }
 
@@ -190,20 +174,6 @@ impl Namer {
         }
     }
 
-    pub fn learn_functions(
-        &mut self,
-        places: &BTreeMap<(u64, u32), Arc<FunctionRecord>>,
-        named: Vec<Option<Vec<Frame>>>,
-        now: Time,
-    ) {
-        for (place, frames) in places.keys().zip(named.into_iter().chain(std::iter::repeat(None))) {
-            match frames {
-                Some(frames) => self.functions.insert(*place, frames, now),
-                None => drop(self.unread_functions.insert(*place)),
-            }
-        }
-    }
-
     /// Has each file that lacks debug data look for it when it is next sampled.
     pub fn search_soon(&mut self) {
         self.files.values_mut().for_each(FileNames::search_soon);
@@ -219,7 +189,7 @@ impl Namer {
         let mut uses = Vec::from_iter(
             of_files
                 .chain(self.kernel.uses())
-                .chain(self.functions.uses())
+                .chain(self.functions.frames.uses())
                 .chain(self.engines.frames.uses()),
         );
         uses.sort_unstable();
@@ -235,13 +205,14 @@ impl Namer {
             names.memory() > size_of::<FileNames>() as u64 || names.used >= kept_from
         });
         self.kernel.forget_before(kept_from);
-        self.functions.forget_before(kept_from);
+        self.functions.frames.forget_before(kept_from);
         self.engines.frames.forget_before(kept_from);
     }
 
     pub fn expire(&mut self, now: Time) {
         self.engines.expire(now);
-        (self.kernel_for_now, self.unread_functions) = Default::default();
+        self.functions.expire();
+        self.kernel_for_now = FrameCache::default();
     }
 
     pub fn sweep(&mut self, now: Time, is_mapped: impl Fn(&FileId) -> bool) {
@@ -251,7 +222,7 @@ impl Namer {
             names.foreseen.clear();
         }
         self.kernel.sweep(now);
-        self.functions.sweep(now);
+        self.functions.frames.sweep(now);
         self.engines.frames.sweep(now);
     }
 
@@ -260,83 +231,8 @@ impl Namer {
         files
             + self.kernel.memory()
             + self.kernel_for_now.memory()
-            + self.functions.memory()
+            + self.functions.frames.memory()
             + self.engines.frames.memory()
-    }
-
-    fn name_place(
-        &mut self,
-        place: &Place,
-        (generated, time): (Option<&Reading>, Time),
-        naming: &mut Naming,
-    ) -> Result<(), Request> {
-        let now = naming.deadline.now;
-        match place {
-            Place::File(located) => {
-                let names = self.files.entry(located.file.id).or_default();
-                names.used = now;
-                let known = names.frames.get(&located.address, now);
-                if names.is_search_due(now) || (known.is_none() && names.unreadable_until <= now) {
-                    let lacking = known.is_none().then_some(located.address).into_iter().collect();
-                    naming.wait_or_do_without(Request::Names(
-                        located.location(),
-                        lacking,
-                        false,
-                    ))?;
-                }
-                naming.is_lasting &= known.is_some();
-                match known {
-                    Some(known) => naming.frames.extend_from_slice(known),
-                    None => naming.frames.push(by_address(&located.file, located.address).into()),
-                }
-            }
-            Place::Unusable(mapped, offset) => {
-                let name = mapped.region.backing.path().file_name().unwrap_or_default();
-                let module = Module::new(name.to_string_lossy(), "");
-                naming.frames.push(unnamed(Arc::new(module), *offset).into());
-                naming.is_lasting = false;
-            }
-            Place::Noted(first, second) => {
-                let known = self.engines.get(*naming.space.id, (first, second.as_deref()), now);
-                let engine = naming.space.engine.as_ref().filter(|_| known.is_none());
-                naming.frames.extend_from_slice(known.unwrap_or_default());
-                naming.frames.extend(engine.map(|engine| (engine.rules().unread)()));
-                naming.is_lasting &= known.is_some();
-            }
-            Place::Generated(address) => {
-                let before = naming.frames.len();
-                push_generated(&mut naming.frames, generated, *address, time);
-                naming.has_folded |= naming.frames.len() == before;
-            }
-        }
-        Ok(())
-    }
-
-    /// Without one function that can be read, it is some other build than was thought.
-    fn name_interpreted(
-        &self,
-        stack: &InterpretedStack,
-        naming: &mut Naming,
-    ) -> Result<Option<NamedChain<'_>>, Request> {
-        let (mut links, mut lacking, mut language) = (Vec::new(), BTreeMap::new(), None);
-        for frame in &stack.frames {
-            let named = frame.function.as_ref().and_then(|function| {
-                let place = (function.key, frame.position);
-                let named = self.functions.get(&place, naming.deadline.now);
-                if named.is_some() {
-                    language = language.or(Some(function.language));
-                } else if !self.unread_functions.contains(&place) {
-                    lacking.insert(place, function.clone());
-                }
-                named
-            });
-            naming.is_lasting &= named.is_some();
-            links.push((named, frame.entry));
-        }
-        if !lacking.is_empty() {
-            naming.wait_or_do_without(Request::Functions(lacking))?;
-        }
-        Ok(language.and_then(|language| NamedChain::new(language, links, stack.end)))
     }
 
     pub fn kernel(&self, sample: &RawSample, deadline: Deadline) -> Result<KernelFrames, Request> {

@@ -104,7 +104,7 @@ impl Region {
 
     /// Whether its file is of a kind that usually has generated code: a memfd, or an assembly of .NET's.
     pub fn is_seldom_elf(&self) -> bool {
-        self.is_memfd() || self.name().ends_with(b".dll")
+        self.is_memfd() || self.backing.path().as_os_str().as_bytes().ends_with(b".dll")
     }
 
     /// The last part of its path.

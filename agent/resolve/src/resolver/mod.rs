@@ -36,6 +36,8 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(30);
 const OPENED_AHEAD: usize = 16;
 /// How much older than the first waiting sample another one of its process may be.
 const SAMPLE_SPREAD: Duration = Duration::from_secs(2);
+/// A process whose code changes may be sampled as seldom as this.
+const RACING_FOR: Duration = Duration::from_secs(60);
 
 /// A sample that has not been delivered.
 enum Unresolved {
@@ -158,6 +160,12 @@ impl Resolver {
     /// Whether a sample waits.
     pub fn is_waiting(&self) -> bool {
         self.waiting.waiters().next().is_some()
+    }
+
+    /// Whether samples have lately been in code that changes, or whose names end with its process. The
+    /// next batches should then come soon.
+    pub fn is_racing(&self, now: Time) -> bool {
+        self.stages.raced.is_some_and(|last| now.since(last) < RACING_FOR)
     }
 
     /// Its faults and its memory.

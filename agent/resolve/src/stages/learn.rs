@@ -87,7 +87,7 @@ impl Stages {
             }
             (Request::Functions(places), reply) => {
                 let named = if let Reply::Functions(named) = reply { named } else { Vec::new() };
-                self.names.learn_functions(places, named, now)
+                self.names.functions.learn(places, named, now)
             }
             (Request::Engine, reply) => self.learn_engine(&mut space.borrow_mut(), reply, sent),
             (Request::Notes(views), reply) => {

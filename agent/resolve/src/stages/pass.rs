@@ -81,6 +81,12 @@ impl Stages {
                         self.unwind(sample, space, deadline)?
                     }
                 };
+                if space.engine.is_some()
+                    || walk.generated().next().is_some()
+                    || walk.incomplete == Some(Reason::MappingChanged)
+                {
+                    self.raced = Some(now);
+                }
                 // Its memory is charged, and so pays for that of the views.
                 sample.raw.copy.take_if(|_| walk.views.is_empty());
                 sample.walk.insert(walk)
@@ -116,15 +122,15 @@ impl Stages {
                 self.names.stack(walk, (&sample.raw, space), (generated, kernel), deadline)?,
             ))
         })();
-        if named.is_err() {
+        if named.as_ref().is_err_and(|it| is_fresh || matches!(it, Request::Names(..))) {
             self.names.foresee(walk, now);
         }
         let (labels, (stack, is_lasting)) = named?;
         let stack = Arc::new(stack);
         if is_fresh {
-            let shards = walk
-                .in_files()
-                .map(|it| (it.file.id, self.tables.touch(&it.file.id, it.address, now)));
+            let shards = walk.by_file().flat_map(|(file, addresses)| {
+                self.tables.touch(file, addresses, now).map(move |shard| (file, shard))
+            });
             let is_lasting = is_lasting && stack.incomplete().is_none();
             is_lasting.then(|| self.stacks.insert(stack.clone(), shards));
         }
@@ -139,7 +145,7 @@ impl Stages {
     ) -> Option<Arc<Stack>> {
         let known = self.stacks.get(sample, space)?;
         let stands = known.shards.iter().all(|(file, address)| {
-            self.tables.touch(file, *address, now);
+            self.tables.touch(*file, [*address].into_iter(), now).for_each(drop);
             self.sampled_files.insert(*file);
             self.names.touch(*file, now)
         });
@@ -168,9 +174,9 @@ impl Stages {
                 let is_deferred = matches!(raw.record.end, End::DEFERRED | End::OVER_BUDGET);
                 sample.kernel_lags |=
                     is_deferred || walk.incomplete == Some(Reason::MappingChanged);
-                for located in walk.in_files() {
-                    self.tables.touch(&located.file.id, located.address, now);
-                    self.sampled_files.insert(located.file.id);
+                for (file, addresses) in walk.by_file() {
+                    self.tables.touch(file, addresses, now).for_each(drop);
+                    self.sampled_files.insert(file);
                 }
             }
             // The process may end before a large table is built, and its container's files go with it.

@@ -40,6 +40,8 @@ pub(crate) struct Stages {
     pub sampled_files: HashSet<FileId>,
     /// The readings of a file that were given up because it changed.
     pub abandoned: u64,
+    /// When a sample was last in an engine, in generated code, or in code that had been replaced.
+    pub raced: Option<Time>,
 }
 
 impl Stages {
@@ -59,6 +61,7 @@ impl Stages {
             files: HashMap::default(),
             sampled_files: HashSet::default(),
             abandoned: 0,
+            raced: None,
         }
     }
 

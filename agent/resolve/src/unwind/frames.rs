@@ -10,7 +10,7 @@ use cairn_unwind_tables::{
 };
 
 use crate::{
-    process::{MappedRegion, ObjectFile},
+    process::{FileId, MappedRegion, ObjectFile},
     request::FileLocation,
 };
 
@@ -51,7 +51,22 @@ pub(crate) struct UserFrames {
 
 impl UserFrames {
     pub fn in_files(&self) -> impl Iterator<Item = &Located> {
-        self.places.iter().filter_map(|it| if let Place::File(it) = it { Some(it) } else { None })
+        self.places.iter().filter_map(Place::located)
+    }
+
+    /// Each run of frames in one file. Every other frame is a run by itself.
+    pub fn runs(&self) -> impl DoubleEndedIterator<Item = &[Place]> {
+        self.places.chunk_by(|a, b| {
+            a.located().zip(b.located()).is_some_and(|(a, b)| Arc::ptr_eq(&a.file, &b.file))
+        })
+    }
+
+    /// The file and the addresses of each run that has some.
+    pub fn by_file(&self) -> impl Iterator<Item = (FileId, impl Iterator<Item = FileAddress>)> {
+        self.runs().filter_map(|run| {
+            let addresses = run.iter().filter_map(Place::located).map(|it| it.address);
+            Some((run[0].located()?.file.id, addresses))
+        })
     }
 
     pub fn generated(&self) -> impl Iterator<Item = u64> + Clone {
@@ -62,9 +77,9 @@ impl UserFrames {
     pub fn roles(&self) -> Vec<Option<Role>> {
         let mut builds = self.in_files().filter_map(|it| it.file.runtime.as_ref());
         let Some(rules) = builds.find_map(|it| chain_of(it.language)) else { return Vec::new() };
-        let own = |at: usize| match self.places.get(at)? {
-            Place::File(it) => Some((it.file.runtime.as_ref()?, it.address)),
-            _ => None,
+        let own = |at: usize| {
+            let located = self.places.get(at)?.located()?;
+            Some((located.file.runtime.as_ref()?, located.address))
         };
         let in_file = |at| {
             let (build, address) = own(at)?;
@@ -94,6 +109,10 @@ impl Place {
             Self::Noted(_, second) => *second = Some(note.into()),
             _ => *self = Self::Noted(note, None),
         }
+    }
+
+    pub fn located(&self) -> Option<&Located> {
+        if let Self::File(located) = self { Some(located) } else { None }
     }
 
     pub fn notes(&self) -> Option<(&Note, Option<&Note>)> {

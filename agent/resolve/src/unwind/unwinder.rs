@@ -1,7 +1,7 @@
 //! Settles a sample's user frames: checks the kernel's walk against the history, finishes it if
 //! it was deferred, and turns each pc into a place in a file.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{cell::Cell, collections::BTreeSet, time::Duration};
 
 use cairn_ebpf::{
     interpreted::hosted,
@@ -69,6 +69,8 @@ pub(crate) struct Unwinder<'a> {
     sample: &'a RawSample,
     space: &'a AddressSpace,
     history: &'a History,
+    /// The present mapping that was last looked up. The next frame is usually in it too.
+    last: Cell<Option<&'a Mapping>>,
     time: Time,
     tables: &'a UnwindTables,
     rows: &'a RowCache,
@@ -97,6 +99,7 @@ impl<'a> Unwinder<'a> {
             sample,
             space,
             history: &space.history,
+            last: Cell::default(),
             time: Time(sample.record.time),
             tables,
             rows,
@@ -331,7 +334,11 @@ impl<'a> Unwinder<'a> {
     }
 
     fn mapping(&self, pc: Pc) -> Option<&'a Mapping> {
-        self.history.at(self.time, pc.address().0)
+        let address = pc.address().0;
+        self.last.get().filter(|it| it.addresses.contains(&address)).or_else(|| {
+            self.last.set(self.history.present_at(address).filter(|it| it.since <= self.time));
+            self.last.get().or_else(|| self.history.at(self.time, address))
+        })
     }
 
     /// The ELF file that `pc` is in, if it is in one, and its address there.

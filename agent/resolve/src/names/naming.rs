@@ -1,0 +1,91 @@
+//! Gives one sample's places their names, or asks for the first that is lacking.
+
+use std::{ops::Range, sync::Arc};
+
+use cairn_profile::{HashedFrame, Module};
+use foldhash::HashMap;
+
+use super::{
+    engines::EngineNames,
+    files::{FileNames, by_address, unnamed},
+    generated::{Reading, push_generated},
+};
+use crate::{
+    process::{AddressSpace, FileId},
+    request::Request,
+    time::Time,
+    unwind::Place,
+    waiting::Deadline,
+};
+
+/// A stack that is being named.
+pub(super) struct Naming<'a> {
+    /// Outermost first.
+    pub frames: Vec<HashedFrame>,
+    /// Which of those each place has become, likewise.
+    pub named: Vec<Range<usize>>,
+    /// Whether the same places will have the same names for as long as nothing is superseded.
+    pub is_lasting: bool,
+    /// Whether one `[jit]` stands for several frames.
+    pub has_folded: bool,
+    pub files: &'a mut HashMap<FileId, FileNames>,
+    pub engines: &'a EngineNames,
+    /// The names of its generated code, and the sample's time.
+    pub generated: (Option<&'a Reading>, Time),
+    pub space: &'a AddressSpace,
+    pub deadline: Deadline<'a>,
+}
+
+impl Naming<'_> {
+    pub fn wait_or_do_without(&mut self, request: Request) -> Result<(), Request> {
+        self.is_lasting = false;
+        self.deadline.wait(request)
+    }
+
+    /// Adds the frames of one of [`UserFrames::runs`](crate::unwind::UserFrames::runs).
+    pub fn add(&mut self, run: &[Place]) -> Result<(), Request> {
+        let (before, now) = (self.frames.len(), self.deadline.now);
+        match &run[0] {
+            Place::File(first) => return self.add_in_file(first.file.id, run),
+            Place::Unusable(mapped, offset) => {
+                let name = mapped.region.backing.path().file_name().unwrap_or_default();
+                let module = Module::new(name.to_string_lossy(), "");
+                self.frames.push(unnamed(Arc::new(module), *offset).into());
+                self.is_lasting = false;
+            }
+            Place::Noted(first, second) => {
+                let known = self.engines.get(*self.space.id, (first, second.as_deref()), now);
+                let engine = self.space.engine.as_ref().filter(|_| known.is_none());
+                self.frames.extend_from_slice(known.unwrap_or_default());
+                self.frames.extend(engine.map(|engine| (engine.rules().unread)()));
+                self.is_lasting &= known.is_some();
+            }
+            Place::Generated(address) => {
+                push_generated(&mut self.frames, self.generated.0, *address, self.generated.1);
+                self.has_folded |= self.frames.len() == before;
+            }
+        }
+        self.named.push(before..self.frames.len());
+        Ok(())
+    }
+
+    fn add_in_file(&mut self, file: FileId, run: &[Place]) -> Result<(), Request> {
+        let (names, now) = (self.files.entry(file).or_default(), self.deadline.now);
+        names.used = now;
+        let is_search_due = names.is_search_due(now);
+        for located in run.iter().rev().filter_map(Place::located) {
+            let (before, known) = (self.frames.len(), names.frames.get(&located.address, now));
+            self.is_lasting &= known.is_some() && !is_search_due;
+            if is_search_due || (known.is_none() && names.unreadable_until <= now) {
+                let lacking = known.is_none().then_some(located.address).into_iter().collect();
+                self.deadline.wait(Request::Names(located.location(), lacking, false))?;
+            }
+            match known {
+                Some(known) => self.frames.extend(known.iter().cloned()),
+                None => self.frames.push(by_address(&located.file, located.address).into()),
+            }
+            self.named.push(before..self.frames.len());
+        }
+        Ok(())
+    }
+}
