@@ -90,7 +90,7 @@ in_chain node node {FIXTURES}/engine.js
 pub fn check_languages(version: &str) {
     let sdk = Sdk::of(10);
     let (home, built) = (&sdk.home, sdk.built.path().display().to_string());
-    let dotnet = sdk.command(&["DOTNET_EnableWriteXorExecute=0"], &[]).join(" ");
+    let dotnet = sdk.command(&["DOTNET_EnableWriteXorExecute=0"], &[])[1..].join(" ");
     let script = format!(
         r#"
 in_chain() {{
@@ -101,7 +101,7 @@ in_chain() {{
 }}
 in_chain ruby ruby --disable-gems {FIXTURES}/chain.rb
 in_chain php php -n {FIXTURES}/chain.php
-in_chain dotnet {dotnet}
+in_chain dotnet env {dotnet}
 "#
     );
     let parts = ["dotnet", "host", "shared/Microsoft.NETCore.App"].map(|it| format!("{home}/{it}"));

@@ -140,15 +140,16 @@ extern "C" fn property(cpu_number: u32, class: u64, offset: u64, is_name: u32) -
     }
     let variables = pointer(class, layout.class_variables.into());
     if layout.shapes == 0 {
-        // An `st_table` has the count of its entries after five words. One that has been deleted has no hash.
+        // An `st_table` has the count of its entries after five words.
         let [count, entries] =
             words(pointer(variables, layout.variables_table.into()).wrapping_add(40));
         for index in 0..MAX_VARIABLES {
-            if index >= count {
+            // The compiler would make one bound of the two, which the verifier cannot follow.
+            if index >= fresh(&count) {
                 break;
             }
-            let [hash, id, value] = words(entries.wrapping_add(24 * index));
-            if hash != u64::MAX && (is_name == 0 || is_own_string(id, value)) {
+            let value = in_entry(entries.wrapping_add(24 * index), is_name);
+            if value != 0 {
                 return value;
             }
         }
@@ -157,21 +158,40 @@ extern "C" fn property(cpu_number: u32, class: u64, offset: u64, is_name: u32) -
     let machine = pointer(cpu.interpreter.address.wrapping_add_signed(layout.machine.into()), 0);
     let (shapes, mut shape) = (pointer(machine, layout.shapes.into()), pointer(class, 0) >> 32);
     for _ in 0..MAX_VARIABLES {
-        // After a word each has the last ID, the count of variables, and in its last bytes its parent.
-        let [id, count, parent] = words(shapes.wrapping_add(32 * shape + 8));
-        let Some(index) = (count as u32).checked_sub(1) else { break };
-        let value = pointer(variables, 8 * u64::from(index));
-        if (is_name == 0 && index == 0) || (is_name != 0 && is_own_string(id, value)) {
-            return value;
+        let found = in_shape(shapes.wrapping_add(32 * shape), variables, is_name);
+        if found & 1 == 0 {
+            return found;
         }
-        shape = parent >> 32;
+        shape = found >> 32;
     }
     0
 }
 
+/// The value in an entry of a table, if that is the [`property`], or zero. One that has been deleted has no hash.
+///
+/// This and the next are functions so that the verifier checks them once, and not in each turn of a loop.
+#[unsafe(export_name = "ruby_property_in_entry")]
+#[inline(never)]
+extern "C" fn in_entry(entry: u64, is_name: u32) -> u64 {
+    let [hash, id, value] = words(entry);
+    if hash != u64::MAX && (is_name == 0 || is_own_string(id, value)) { value } else { 0 }
+}
+
+/// The same of a shape. If its parent is to be tried, the result is odd, with that in its upper half.
+#[unsafe(export_name = "ruby_property_in_shape")]
+#[inline(never)]
+extern "C" fn in_shape(shape: u64, variables: u64, is_name: u32) -> u64 {
+    // After a word it has the last ID, the count of variables, and in its last bytes its parent.
+    let [id, count, parent] = words(shape.wrapping_add(8));
+    let Some(index) = (count as u32).checked_sub(1) else { return 0 };
+    let [value] = words(variables.wrapping_add(8 * u64::from(index)));
+    let is_it = if is_name == 0 { index == 0 } else { is_own_string(id, value) };
+    if is_it { value & !1 } else { parent | 1 }
+}
+
 #[inline(always)]
 fn is_own_string(id: u64, value: u64) -> bool {
-    id & SCOPE_MASK == 0 && pointer(value, 0) & TYPE_MASK == T_STRING
+    id & SCOPE_MASK == 0 && words::<1>(value)[0] & TYPE_MASK == T_STRING
 }
 
 /// Zero if `array` is none, or has no such item.
