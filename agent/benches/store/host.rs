@@ -9,7 +9,7 @@ use std::{
 
 use cairn_profile::{Frame, FrameKind, Labels, Module, Reason, Sample, Stack};
 
-const SAMPLES_PER_SECOND: u32 = 64 * 19;
+pub const SAMPLES_PER_SECOND: u32 = 64 * 19;
 const PERIOD: u64 = 1_000_000_000 / 19;
 const PODS: usize = 500;
 const PROGRAMS: usize = 50;
@@ -66,7 +66,8 @@ pub struct Host {
 }
 
 impl Host {
-    pub fn new() -> Self {
+    /// The same host for any `seed`, with other samples.
+    pub fn new(seed: u64) -> Self {
         let mut random = Random(1);
         let [libc, kernel] =
             [FrameKind::Native, FrameKind::Kernel].map(|kind| frames(&mut random, kind));
@@ -75,7 +76,7 @@ impl Host {
             (0..PROGRAMS).map(|_| [random.word(), random.hex(40), random.word()]).collect();
         let pods =
             (0..PODS).map(|index| pod(&mut random, index, &programs[index % PROGRAMS])).collect();
-        Self { random, stacks, pods, short: Default::default(), short_samples: 0 }
+        Self { random: Random(seed), stacks, pods, short: Default::default(), short_samples: 0 }
     }
 
     /// The samples of the second that starts at `start`.
@@ -86,7 +87,7 @@ impl Host {
     }
 
     /// The processes so far.
-    pub fn pids(&self) -> u64 {
+    fn pids(&self) -> u64 {
         PODS as u64 + self.short_samples / SAMPLES_PER_SHORT_PROCESS
     }
 

@@ -116,12 +116,13 @@ impl ThreadTables {
     fn stack(&mut self, profile: &Profile, entry: &ProfileEntry) -> u32 {
         let label_set = &profile.label_sets()[entry.label_set as usize];
         let root = label_set.incomplete.as_deref().map(incomplete_frame);
-        let root = root.or(entry.frames.is_empty().then(|| "[unknown]".into())).map(|name| {
+        let path = entry.frames.to_vec();
+        let root = root.or(path.is_empty().then(|| "[unknown]".into())).map(|name| {
             let function = self.function(&Frame::new(name, FrameKind::Native), false);
             self.stacks.index((None, self.frames.index((function, 0, 0, 0))))
         });
         let (mut stack, mut depth) = (root, 0);
-        for (at, &index) in entry.frames.iter().enumerate() {
+        for (at, &index) in path.iter().enumerate() {
             let frame = &profile.frames()[index as usize];
             let function = self
                 .known
@@ -130,8 +131,7 @@ impl ThreadTables {
                 .unwrap_or_else(|| self.function(frame, profile.by_line));
             self.known.insert(index, function);
             // A thread's track has the colour of its innermost frames.
-            let state =
-                (at + 1 == entry.frames.len()).then(|| label_set.labels.get(Labels::THREAD_STATE));
+            let state = (at + 1 == path.len()).then(|| label_set.labels.get(Labels::THREAD_STATE));
             let category = match (state, frame.kind) {
                 (Some("runnable"), _) => 5,
                 (Some("sleeping" | "blocked"), _) => 4,

@@ -2,9 +2,15 @@
 
 use std::io::{self, Write};
 
-use cairn_profile::{Dictionary, Frame, FunctionIndex, LabelSet, Labels, Profile, ProfileEntry};
+use cairn_profile::{
+    Dictionary, Frame, FunctionIndex, LabelSet, Labels, Profile, ROOT, Step, Weights,
+};
+use foldhash::HashMap;
 
-use super::text::{printable, push_escaped};
+use super::{
+    named::{Group, groups},
+    text::{printable, push_escaped},
+};
 
 /// Writes one line for each distinct text, sorted frame by frame.
 ///
@@ -31,26 +37,54 @@ pub(super) fn write_with(
 ) -> io::Result<()> {
     let mut texts = Dictionary::<String>::default();
     let heads = profile.label_sets().iter().map(|label_set| {
-        head(&profile.group_by, label_set).into_iter().map(|text| texts.index(text)).collect()
+        let head = head(&profile.group_by, label_set).into_iter();
+        let mut head = Vec::from_iter(head.map(|text| texts.index(text)));
+        let mark = head.pop_if(|_| label_set.incomplete.is_some());
+        (head, mark)
     });
-    let heads: Vec<Vec<u32>> = heads.collect();
+    let heads = Vec::from_iter(heads);
     let frames: Vec<_> = frames.map(|text| texts.index(text)).collect();
     let (texts, ranks) = (texts.values(), ranks(texts.values()));
-    let path = |entry| path(entry, &heads, &frames);
+    let ranked = |head: &[u32]| Vec::from_iter(head.iter().map(|text| ranks[*text as usize]));
+    let mut sorted = Vec::from_iter(heads.iter().map(|(head, _)| (ranked(head), head)));
+    sorted.sort_unstable();
+    let tops = heads.iter().map(|(head, mark)| {
+        let own = ranked(head);
+        (sorted.partition_point(|(other, _)| *other < own) as u32, *mark)
+    });
 
-    let mut entries: Vec<_> = profile.entries().collect();
-    let ranked = |entry| path(entry).map(|text| ranks[text]);
-    entries.sort_unstable_by(|&a, &b| ranked(a).cmp(ranked(b)));
     let mut line = String::new();
-    for same in entries.chunk_by(|&a, &b| path(a).eq(path(b))) {
-        let mut weights = same[0].weights;
-        same[1..].iter().for_each(|entry| weights += entry.weights);
-        join(path(same[0]).map(|text| texts[text].as_str()), &mut line);
-        out.write_all(line.as_bytes())?;
-        if with_base {
-            write!(out, " {}", profile.folded_count(weights.base.scaled(profile.base_scale())))?;
+    for Group { head, tree, entries } in groups(profile, &Vec::from_iter(tops), &frames) {
+        let mut sums = HashMap::<_, Weights>::default();
+        for (entry, node) in entries {
+            *sums.entry(node).or_default() += profile.entry(entry).weights;
         }
-        writeln!(out, " {}", profile.folded_count(weights.selected))?;
+        let (nodes, mut path) = (tree.nodes(), sorted[head as usize].1.clone());
+        let mut write_line = |path: &[u32], node| {
+            let Some(weights) = sums.get(&node) else { return Ok(()) };
+            join(path.iter().map(|text| texts[*text as usize].as_str()), &mut line);
+            out.write_all(line.as_bytes())?;
+            if with_base {
+                write!(
+                    out,
+                    " {}",
+                    profile.folded_count(weights.base.scaled(profile.base_scale()))
+                )?;
+            }
+            writeln!(out, " {}", profile.folded_count(weights.selected))
+        };
+        write_line(&path, ROOT)?;
+        let mut order = Vec::from_iter(1..nodes.len() as u32);
+        order.sort_unstable_by_key(|node| ranks[nodes[*node as usize].1 as usize]);
+        for step in tree.walk(order.into_iter()) {
+            match step {
+                Step::Enter(node) => {
+                    path.push(nodes[node as usize].1);
+                    write_line(&path, node)?;
+                }
+                Step::Leave(_) => drop(path.pop()),
+            }
+        }
     }
     Ok(())
 }
@@ -67,16 +101,6 @@ pub fn line<'a>(
     let mut line = String::new();
     join(texts.iter().map(String::as_str), &mut line);
     line
-}
-
-/// The numbers of the texts in an entry's line.
-fn path<'a>(
-    entry: ProfileEntry<'a>,
-    heads: &'a [Vec<u32>],
-    frames: &'a [u32],
-) -> impl Iterator<Item = usize> {
-    let frames = entry.frames.iter().map(|&frame| &frames[frame as usize]);
-    heads[entry.label_set as usize].iter().chain(frames).map(|&text| text as usize)
 }
 
 /// The place of each text in sorted order.

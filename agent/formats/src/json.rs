@@ -2,11 +2,11 @@
 
 use std::{
     collections::BTreeMap,
-    io::{self, Write},
+    io::{self, BufWriter, Write},
 };
 
-use cairn_profile::{Frame, Profile};
-use serde::Serialize;
+use cairn_profile::{Frame, Profile, StackPath};
+use serde::{Serialize, Serializer};
 
 use super::{
     summary::{ComparisonObject, SummaryObject},
@@ -32,7 +32,8 @@ struct Document<'a> {
 #[derive(Serialize)]
 struct StackObject<'a> {
     labels: BTreeMap<&'a str, &'a str>,
-    frames: &'a [u32],
+    #[serde(serialize_with = "from_the_root")]
+    frames: StackPath<'a>,
     incomplete: Option<&'a str>,
     samples: u64,
     #[serde(flatten)]
@@ -41,6 +42,10 @@ struct StackObject<'a> {
     base_samples: Option<u64>,
     #[serde(flatten)]
     base_value: Option<ValueEntry>,
+}
+
+fn from_the_root<S: Serializer>(path: &StackPath, serializer: S) -> Result<S::Ok, S::Error> {
+    path.to_vec().serialize(serializer)
 }
 
 /// A frame as JSON shows it. What is unknown is left out.
@@ -119,8 +124,11 @@ pub(super) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
 
 /// Writes `value` as one line that is harmless on a terminal and inside `<script>`.
 pub fn write_line(value: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
-    value.serialize(&mut serde_json::Serializer::with_formatter(&mut *out, EscapingFormatter))?;
-    out.write_all(b"\n")
+    // Each number and comma is a write of its own.
+    let mut out = BufWriter::new(out);
+    value.serialize(&mut serde_json::Serializer::with_formatter(&mut out, EscapingFormatter))?;
+    out.write_all(b"\n")?;
+    out.into_inner().map(drop).map_err(io::Error::from)
 }
 
 /// Escapes more than JSON demands. A parser gets the same strings back.

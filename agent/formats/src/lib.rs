@@ -11,6 +11,8 @@ mod firefox;
 pub mod folded;
 mod html;
 pub mod json;
+mod named;
+mod nodes;
 mod pprof;
 mod replacement;
 mod resident;

@@ -71,7 +71,9 @@ fn frame_names(profile: &Profile) -> Vec<String> {
     let (mut first_at_path, mut needs_place) = (HashMap::new(), vec![false; all.len()]);
     for entry in profile.entries() {
         let mut path = heads[entry.label_set as usize];
-        for number in entry.frames.iter().map(|&frame| of_frame[frame as usize] as usize) {
+        for number in
+            entry.frames.to_vec().into_iter().map(|frame| of_frame[frame as usize] as usize)
+        {
             path = hasher.hash_one((path, hashes[number]));
             if has_namesake[number]
                 && let first = *first_at_path.entry(path).or_insert(number)

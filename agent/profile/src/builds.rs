@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use regex::regex;
 
-use super::{Frame, FrameKind, LabelSet, Labels, Profile};
+use super::{Frame, FrameKind, LabelSet, Labels, Profile, StackPath};
 
 impl Profile {
     /// If it is a difference, a copy in which a function is one whether or not the compiler has inlined or
@@ -46,8 +46,8 @@ impl Profile {
         let mut values = HashMap::<&str, [u64; 2]>::default();
         let mut in_base = foldhash::HashSet::default();
         // The kernel and the C library are in all programs.
-        let innermost = |frames: &[u32]| {
-            let mut frames = frames.iter().rev().map(|&it| &self.frames()[it as usize]);
+        let innermost = |frames: StackPath| {
+            let mut frames = frames.innermost_first().map(|it| &self.frames()[it as usize]);
             let own = frames.find(|it| it.kind != FrameKind::Kernel && !it.is_in_library());
             own.map(|it| without_clone_suffix(&it.name))
         };

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    Base, Frame, FunctionPattern, LabelSet, Matcher, Normalization, Profile, ProfileEntry,
-    ResidentSize, WaitingFor, Weights,
+    Base, Frame, FunctionPattern, LabelSet, Matcher, Normalization, Profile, ProfileEntry, ROOT,
+    ResidentSize, TreeCopier, WaitingFor, Weights,
 };
 
 /// The frames that take the place of one, outermost first, or `None` if it stays.
@@ -51,7 +51,8 @@ impl Profile {
         let (sets, frames) = (Vec::from_iter(sets), Vec::from_iter(frames));
         let mut part = self.part(|entry| {
             sets[entry.label_set as usize]
-                && (function.is_none() || entry.frames.iter().any(|&it| frames[it as usize]))
+                && (function.is_none()
+                    || entry.frames.innermost_first().any(|it| frames[it as usize]))
         });
         let of_process = matchers.iter().filter(|it| ResidentSize::LABELS.contains(&it.label()));
         part.summary.resident.retain(|it| of_process.clone().all(|m| m.matches(&it.labels)));
@@ -101,10 +102,10 @@ impl Profile {
         let mut label_sets = vec![None; other.label_sets().len()];
         // Where each of its frames has its indices in `indices`.
         let (mut frames, mut indices) = (vec![None; other.frames().len()], Vec::new());
-        let mut path = Vec::new();
+        let mut copier = TreeCopier::new(other.stacks().nodes().len());
         for entry in entries {
-            path.clear();
-            for frame in entry.frames.iter().map(|&it| it as usize) {
+            let stack = copier.copy_path(entry.frames, ROOT, |stack, frame| {
+                let frame = frame as usize;
                 let (start, end) = *frames[frame].get_or_insert_with(|| {
                     let new =
                         replacement(frame).unwrap_or_else(|| vec![other.frames()[frame].clone()]);
@@ -112,11 +113,11 @@ impl Profile {
                     indices.extend(new.into_iter().map(|it| self.frame(it)));
                     (start, indices.len())
                 });
-                path.extend(&indices[start..end]);
-            }
+                indices[start..end].iter().fold(stack, |stack, it| self.extend_stack(stack, *it))
+            });
             let at = entry.label_set as usize;
             let new = || self.label_set(label_set(&other.label_sets()[at]));
-            let (label_set, stack) = (*label_sets[at].get_or_insert_with(new), self.stack(&path));
+            let label_set = *label_sets[at].get_or_insert_with(new);
             let index = self.weigh(label_set, stack, entry.weights);
             self.add_moments(index, entry.moments);
         }

@@ -77,7 +77,12 @@ impl<'a> FunctionIndex<'a> {
     /// Sorts the frames of `profile` into functions.
     pub fn of_whole_functions(profile: &'a Profile) -> Self {
         let mut functions = Self::by_files(profile);
-        let mut order: Vec<usize> = (0..functions.all.len()).collect();
+        let mut counts = HashMap::<_, u32>::default();
+        functions.all.iter().for_each(|it| *counts.entry(it.name).or_default() += 1);
+        // Only those that share a name are worth sorting.
+        let mut order = Vec::from_iter(
+            (0..functions.all.len()).filter(|&it| counts[functions.all[it].name] > 1),
+        );
         order.sort_unstable_by_key(|&number| &functions.all[number]);
         let groups = order.chunk_by(|&a, &b| functions.all[a].is_namesake_of(&functions.all[b]));
         let groups: Vec<_> = groups.filter(|group| group.len() > 1).collect();
@@ -128,7 +133,7 @@ impl<'a> FunctionIndex<'a> {
                 ..FunctionKey::default()
             })
         });
-        Self { of_frame: of_frame.collect(), all: all.values().to_vec() }
+        Self { of_frame: of_frame.collect(), all: all.into_values() }
     }
 
     fn sides(&self, profile: &Profile) -> Vec<Sides> {
@@ -136,8 +141,8 @@ impl<'a> FunctionIndex<'a> {
         for entry in profile.entries().filter(|_| profile.base.is_some()) {
             let side = |weight: Weight, side| if weight == Weight::default() { 0 } else { side };
             let both = side(entry.weights.base, BASE) | side(entry.weights.selected, SELECTION);
-            for frame in entry.frames {
-                sides[self.of_frame[*frame as usize] as usize] |= both;
+            for frame in entry.frames.innermost_first() {
+                sides[self.of_frame[frame as usize] as usize] |= both;
             }
         }
         sides

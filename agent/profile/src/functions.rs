@@ -1,6 +1,9 @@
 //! A profile by function.
 
-use super::{Dictionary, FunctionIndex, FunctionKey, Profile, Weights};
+use super::{
+    Dictionary, FunctionIndex, FunctionKey, Profile, ROOT, Weights,
+    costs::{self, ClassCost},
+};
 
 /// The time that one function took.
 #[derive(Clone, Debug)]
@@ -18,30 +21,25 @@ pub struct Cost<'a> {
 pub fn hottest(profile: &Profile) -> Vec<Cost<'_>> {
     let FunctionIndex { mut all, of_frame } = FunctionIndex::of(profile);
     // Samples without frames count under this name, so that shares of self time add up.
-    let frameless = all.len() as u32;
     all.push(FunctionKey { name: "[unknown]", ..FunctionKey::default() });
-    let zero = Weights::default();
-    let costs = all.into_iter().map(|function| Cost { function, own: zero, total: zero });
-    let mut costs: Vec<_> = costs.collect();
-    let mut last_counted_in = vec![usize::MAX; costs.len()];
-    for (index, entry) in profile.entries().enumerate() {
-        let path = entry.frames.iter().map(|&frame| of_frame[frame as usize]);
-        let leaf = path.clone().next_back().unwrap_or(frameless);
-        costs[leaf as usize].own += entry.weights;
-        for function in path.chain([leaf]).map(|function| function as usize) {
-            if std::mem::replace(&mut last_counted_in[function], index) != index {
-                costs[function].total += entry.weights;
-            }
-        }
+    let mut costs = costs::by_class(profile, all.len(), &of_frame);
+    for entry in profile.entries().filter(|entry| entry.frames.node == ROOT) {
+        costs[all.len() - 1].own += entry.weights;
+        costs[all.len() - 1].total += entry.weights;
     }
-    costs.retain(|cost| cost.total != zero);
     let scale = profile.base_scale();
     // A function that is all of both sides has the same share, however much faster it has become.
-    let rank = |Cost { own, total, .. }: &Cost| {
+    let rank = |ClassCost { own, total }: &ClassCost| {
         [own.change(scale), own.change(1.0), total.change(scale)].map(|it| it.abs().round() as u64)
     };
-    costs.sort_unstable_by(|a, b| rank(b).cmp(&rank(a)).then_with(|| a.function.cmp(&b.function)));
-    costs
+    let sampled = (0..costs.len()).filter(|at| costs[*at].total != Weights::default());
+    let mut order = Vec::from_iter(sampled.map(|at| (rank(&costs[at]), at)));
+    order.sort_unstable_by(|a, b| b.0.cmp(&a.0).then_with(|| all[a.1].cmp(&all[b.1])));
+    let cost = |(_, at): (_, usize)| {
+        let ClassCost { own, total } = costs[at];
+        Cost { function: std::mem::take(&mut all[at]), own, total }
+    };
+    order.into_iter().map(cost).collect()
 }
 
 /// The values of the profile's `group_by` labels and their weights, in the order of [`hottest`].

@@ -4,6 +4,7 @@
 #![forbid(unsafe_code)]
 
 mod builds;
+mod costs;
 mod counters;
 mod cpu_list;
 mod derived;
@@ -34,6 +35,7 @@ mod resident;
 mod sample;
 pub mod spans;
 mod stack;
+mod stack_tree;
 mod summary;
 mod timeline;
 mod wait;
@@ -62,6 +64,7 @@ pub use self::{
     resident::ResidentSize,
     sample::{Sample, Sink},
     stack::{HashedFrame, Stack},
+    stack_tree::{ROOT, StackPath, StackTree, Step, TreeCopier},
     summary::Summary,
     timeline::{Series, Timeline},
     wait::{ThreadState, WaitingFor},

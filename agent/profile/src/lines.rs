@@ -1,8 +1,6 @@
 //! A profile by the lines of each function.
 
-use foldhash::HashMap;
-
-use super::{FunctionIndex, Profile, Weight};
+use super::{Dictionary, FunctionIndex, Profile, Weight, costs};
 
 /// What one line of a function took in the selection. A base's lines may be those of another build.
 #[derive(Clone, Copy, Debug)]
@@ -19,31 +17,23 @@ pub struct LineCost<'a> {
 
 /// The sampled lines of each of `functions`, by file and number.
 pub fn of<'a>(profile: &'a Profile, functions: &FunctionIndex) -> Vec<Vec<LineCost<'a>>> {
-    let (mut numbers, mut costs) = (HashMap::default(), Vec::new());
-    let of_frame = profile.frames().iter().zip(&functions.of_frame).map(|(frame, &function)| {
-        let (file, line) = frame.source_line()?;
-        Some(*numbers.entry((function, file, line)).or_insert_with(|| {
-            let (own, total) = Default::default();
-            costs.push((function, usize::MAX, LineCost { file, line, own, total }));
-            costs.len() - 1
-        }))
-    });
-    let of_frame = Vec::from_iter(of_frame);
-    for (index, entry) in profile.entries().enumerate() {
-        if let Some(leaf) = entry.frames.last().and_then(|&frame| of_frame[frame as usize]) {
-            costs[leaf].2.own += entry.weights.selected;
-        }
-        for line in entry.frames.iter().filter_map(|&frame| of_frame[frame as usize]) {
-            let (_, last_counted_in, cost) = &mut costs[line];
-            if std::mem::replace(last_counted_in, index) != index {
-                cost.total += entry.weights.selected;
-            }
-        }
-    }
-    costs.retain(|(.., cost)| cost.total.value > 0);
-    costs.sort_unstable_by_key(|(.., cost)| (cost.file, cost.line));
+    let mut places = Dictionary::default();
+    let of_frame = profile.frames().iter().zip(&functions.of_frame);
+    let of_frame =
+        Vec::from_iter(of_frame.map(|(frame, &at)| places.index((at, frame.source_line()))));
+    let costs = costs::by_class(profile, places.values().len(), &of_frame);
     let mut lines = vec![Vec::new(); functions.all.len()];
-    costs.into_iter().for_each(|(function, _, cost)| lines[function as usize].push(cost));
+    for (&(function, line), cost) in places.values().iter().zip(costs) {
+        let (own, total) = (cost.own.selected, cost.total.selected);
+        let line = line.filter(|_| total.value > 0);
+        lines[function as usize].extend(line.map(|(file, line)| LineCost {
+            file,
+            line,
+            own,
+            total,
+        }));
+    }
+    lines.iter_mut().for_each(|lines| lines.sort_unstable_by_key(|it| (it.file, it.line)));
     lines
 }
 
@@ -56,8 +46,9 @@ pub fn hottest(profile: &Profile, functions: &FunctionIndex) -> Vec<u32> {
         |frames: &[u32]| frames.iter().any(|&it| profile.frames()[it as usize].is_managed());
     for entry in profile.entries() {
         // An interpreter that has debug data is still not the program.
-        let is_managed = has_managed(entry.frames);
-        let frames = entry.frames.iter().map(|&it| it as usize).filter(|&it| ranks[it].is_some());
+        let path = entry.frames.to_vec();
+        let is_managed = has_managed(&path);
+        let frames = path.iter().map(|&it| it as usize).filter(|&it| ranks[it].is_some());
         let owner =
             frames.max_by_key(|&it| (profile.frames()[it].is_managed() == is_managed, ranks[it]));
         if let Some(frame) = owner {

@@ -8,7 +8,9 @@ use std::{
 
 use foldhash::HashMap;
 
-use super::{Base, Dictionary, Frame, Labels, Sample, Stack, Summary, Weight, Weights};
+use super::{
+    Base, Dictionary, Frame, Labels, Sample, Stack, StackPath, StackTree, Summary, Weight, Weights,
+};
 
 /// Roughly what the allocator and an `Arc` add to a value.
 const OVERHEAD: usize = 32;
@@ -38,8 +40,8 @@ pub struct Moment {
 pub struct ProfileEntry<'a> {
     /// An index into [`Profile::label_sets`].
     pub label_set: u32,
-    /// Indices into [`Profile::frames`], from the root.
-    pub frames: &'a [u32],
+    /// Indices into [`Profile::frames`].
+    pub frames: StackPath<'a>,
     /// What they stand for.
     pub weights: Weights,
     /// When they were taken, if that was asked for.
@@ -58,7 +60,7 @@ pub struct Profile {
     /// Whether outputs keep the lines of a function apart.
     pub by_line: bool,
     frames: Dictionary<Arc<Frame>>,
-    stacks: Dictionary<Box<[u32]>>,
+    stacks: StackTree,
     label_sets: Dictionary<LabelSet>,
     /// The label set and the stack of each entry.
     keys: Dictionary<(u32, u32)>,
@@ -112,10 +114,18 @@ impl Profile {
 
     /// The index of the stack with these indices from [`Self::frame`], outermost first.
     pub fn stack(&mut self, frames: &[u32]) -> u32 {
-        self.stacks.index_of(frames, || {
-            self.pointed_to += OVERHEAD + size_of_val(frames);
-            frames.into()
-        })
+        self.stacks.stack(frames.iter().copied())
+    }
+
+    /// The index of `stack` with one more frame inside.
+    #[inline]
+    pub fn extend_stack(&mut self, stack: u32, frame: u32) -> u32 {
+        self.stacks.child(stack, frame)
+    }
+
+    /// Its stacks, whose indices are nodes of this.
+    pub fn stacks(&self) -> &StackTree {
+        &self.stacks
     }
 
     /// The index of `label_set`, which is added if it is new.
@@ -166,12 +176,19 @@ impl Profile {
 
     /// Each distinct pair of label set and stack, in the order first seen.
     pub fn entries(&self) -> impl ExactSizeIterator<Item = ProfileEntry<'_>> + Clone {
-        self.keys.values().iter().enumerate().map(|(index, &(label_set, stack))| ProfileEntry {
+        (0..self.weights.len() as u32).map(|index| self.entry(index))
+    }
+
+    /// The one with this index.
+    #[inline]
+    pub fn entry(&self, index: u32) -> ProfileEntry<'_> {
+        let (label_set, stack) = self.keys.values()[index as usize];
+        ProfileEntry {
             label_set,
-            frames: &self.stacks.values()[stack as usize],
-            weights: self.weights[index],
-            moments: self.moments.get(index).map_or(&[], Vec::as_slice),
-        })
+            frames: self.stacks.path(stack),
+            weights: self.weights[index as usize],
+            moments: self.moments.get(index as usize).map_or(&[], Vec::as_slice),
+        }
     }
 
     /// The labels of `entry`.

@@ -32,7 +32,7 @@ pub fn heaviest(profile: &Profile) -> Vec<(Place<'_>, Weights)> {
         let labels = &profile.label_sets()[entry.label_set as usize].labels;
         let kinds = [Labels::WAITING_FOR, Labels::THREAD_STATE, Labels::PAGE_KIND];
         let kind = kinds.map(|it| labels.get(it)).into_iter().find(|it| !it.is_empty());
-        let frames = entry.frames.iter().rev().map(|&frame| &*profile.frames()[frame as usize]);
+        let frames = entry.frames.innermost_first().map(|frame| &*profile.frames()[frame as usize]);
         let functions = functions(&Vec::from_iter(frames), is_wait).into_iter();
         let titles = functions
             .map(|it| title(without_parameters(it), it.source_line().filter(|_| profile.by_line)));

@@ -25,6 +25,7 @@ impl Weight {
 }
 
 impl AddAssign for Weight {
+    #[inline]
     fn add_assign(&mut self, other: Self) {
         self.samples = self.samples.saturating_add(other.samples);
         self.value = self.value.saturating_add(other.value);
@@ -54,6 +55,7 @@ impl From<Weight> for Weights {
 }
 
 impl AddAssign for Weights {
+    #[inline]
     fn add_assign(&mut self, other: Self) {
         self.selected += other.selected;
         self.base += other.base;

@@ -24,6 +24,8 @@ pub(crate) struct Outstanding<Waiter> {
     pub waiters: Vec<(Waiter, Time)>,
     /// When it was sent. Those that come after that may have to ask again.
     pub sent: Option<Time>,
+    /// The earliest of those beginnings.
+    since: Time,
     is_overdue: bool,
 }
 
@@ -69,13 +71,14 @@ impl<Waiter> Waiting<Waiter> {
         let Some(known) = self.by_id.get_mut(&id) else {
             let (request, space, waiters) =
                 (request.into(), space.clone(), vec![(waiter, arrived)]);
-            self.by_id
-                .insert(id, Outstanding { request, space, waiters, sent: None, is_overdue: false });
+            let (sent, since, is_overdue) = (None, arrived, false);
+            self.by_id.insert(id, Outstanding { request, space, waiters, sent, since, is_overdue });
             return self.unsent.push(id);
         };
         if let (None, Some(first)) = (known.sent, Arc::get_mut(&mut known.request)) {
             first.absorb(request);
         }
+        known.since = known.since.min(arrived);
         known.waiters.push((waiter, arrived));
     }
 
@@ -87,8 +90,7 @@ impl<Waiter> Waiting<Waiter> {
         self.unsent.retain(|id| {
             let Some(new) = self.by_id.get_mut(id) else { return false };
             if matches!(*new.request, Request::Names(..)) {
-                let is_fresh = new.waiters.iter().all(|(_, arrived)| *arrived > due);
-                if is_fresh && self.named.contains_key(id) {
+                if new.since > due && self.named.contains_key(id) {
                     return true;
                 }
                 self.named.insert(*id, now);

@@ -13,6 +13,7 @@ use cairn_profile::spans;
 
 use super::{
     directory::{DataDirectory, number},
+    rollup::{Rollup, RollupState},
     segment::{self, SegmentError, SegmentFacts, SegmentReader},
 };
 
@@ -27,6 +28,7 @@ pub(super) struct CatalogEntry {
     pub has_failed: bool,
     /// While it is being written, the ID of the first bucket that may still change.
     pub open_from: Option<i64>,
+    pub rollup: RollupState,
 }
 
 /// What [`inspect`] found.
@@ -154,7 +156,9 @@ pub(super) fn inspect(directory: &DataDirectory, path: &Path) -> Inspected {
 }
 
 fn list(path: &Path) -> Result<CatalogEntry, SegmentError> {
-    let contents = SegmentReader::open(path)?.contents()?.into();
+    let reader = SegmentReader::open(path)?;
+    let (contents, has_rollup) = (reader.contents()?.into(), Rollup::open(path, &reader).is_ok());
+    drop(reader);
     let is_sealed = segment::seal(path).is_ok();
     Ok(CatalogEntry {
         path: path.into(),
@@ -163,5 +167,6 @@ fn list(path: &Path) -> Result<CatalogEntry, SegmentError> {
         is_sealed,
         has_failed: false,
         open_from: None,
+        rollup: if has_rollup { RollupState::Ready } else { RollupState::Lacking },
     })
 }

@@ -97,9 +97,13 @@ impl DataDirectory {
         &self.path
     }
 
-    /// The segments, in the order in which they were made. Drafts that a kill left are removed.
+    /// The segments, in the order in which they were made. Drafts that a kill left are removed, and so
+    /// are the rollups of segments that have gone.
     pub fn segments(&self) -> io::Result<Vec<PathBuf>> {
         self.list(SEGMENTS, "new")?.iter().try_for_each(|draft| segment::remove(draft))?;
+        let mut rollups = self.list(SEGMENTS, &format!("{EXTENSION}{}", segment::ROLLUP))?;
+        rollups.retain(|rollup| !rollup.with_extension(EXTENSION).exists());
+        rollups.into_iter().try_for_each(fs::remove_file)?;
         self.list(SEGMENTS, EXTENSION)
     }
 

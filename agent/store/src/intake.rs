@@ -94,7 +94,8 @@ impl Intake {
         }
         self.sets.trim(self.limit / 16);
         self.code.trim(self.limit / 2);
-        let set = self.sets.number(&sample.labels, sample.stack.incomplete());
+        let reason = sample.stack.incomplete().map(|it| it.as_str());
+        let set = self.sets.number(&sample.labels, reason);
         let (stack, period) =
             (self.code.number(&sample.stack), sample.value.try_into().unwrap_or(i64::MAX));
         self.singles.take_if(|it| it.memory() >= self.singles_limit);

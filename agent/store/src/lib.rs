@@ -18,6 +18,7 @@ mod lock;
 mod query;
 mod recent;
 mod retention;
+mod rollup;
 mod scrub;
 mod segment;
 mod settings;

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use super::{StoreSettings, catalog::CatalogEntry, directory::Disk};
+use super::{StoreSettings, catalog::CatalogEntry, directory::Disk, rollup};
 
 /// Retention drops whole segments, so the history is cut into at least this many.
 const PIECES: u32 = 8;
@@ -41,7 +41,7 @@ pub(super) struct RetentionPlan {
     pub segment_bytes: u64,
 }
 
-/// `active` is the size of the segment being written, which is not among `closed`.
+/// `active` is the size of the segment being written, which is not among `closed`. Room is kept for its rollup.
 pub(super) fn plan(
     settings: &StoreSettings,
     closed: &[CatalogEntry],
@@ -61,16 +61,15 @@ pub(super) fn plan(
     let is_expired =
         |segment| age(segment).is_none_or(|age| age > settings.retention && !is_in_doubt);
     let used = active + closed.iter().map(|segment| segment.bytes).sum::<u64>();
-    let floor = settings.min_free.of(disk.size) + HEADROOM;
-    let allowed_by_disk = (used + disk.free).saturating_sub(floor);
+    let [by_size, allowed_by_disk] = allowed(settings, used, disk);
     // Where something else has filled the disk, giving up the whole history would not help.
     let may_write = allowed_by_disk > active;
-    let by_size = settings.max_size.saturating_sub(HEADROOM);
     let allowed = if may_write { by_size.min(allowed_by_disk) } else { by_size };
 
     let (expired, fresh): (Vec<_>, Vec<_>) =
         (0..closed.len()).partition(|&at| is_expired(&closed[at]));
-    let mut left = used - expired.iter().map(|&at| closed[at].bytes).sum::<u64>();
+    let mut left =
+        used + rollup::allowance(active) - expired.iter().map(|&at| closed[at].bytes).sum::<u64>();
     let mut remove: Vec<_> = expired.into_iter().map(|at| (at, Cause::Age)).collect();
     for at in fresh {
         if left > allowed {
@@ -79,6 +78,13 @@ pub(super) fn plan(
         }
     }
     RetentionPlan { remove, may_write, segment_bytes: (allowed / u64::from(PIECES)).max(HEADROOM) }
+}
+
+/// The bytes that a store which has `used` some may have: by its own limit, and by the disk.
+pub(super) fn allowed(settings: &StoreSettings, used: u64, disk: Disk) -> [u64; 2] {
+    let floor = settings.min_free.of(disk.size);
+    [settings.max_size, (used + disk.free).saturating_sub(floor)]
+        .map(|it| it.saturating_sub(HEADROOM))
 }
 
 /// Whether a segment has lasted long enough, or has dictionaries as large as a query should read.
@@ -108,6 +114,7 @@ mod tests {
                 is_sealed: true,
                 has_failed: false,
                 open_from: None,
+                rollup: rollup::RollupState::Lacking,
             }
         });
         let clock = Clock { now: at(day), steady_for: Duration::ZERO };

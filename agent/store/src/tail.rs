@@ -189,7 +189,7 @@ impl Tail {
                 self.followed.values_mut().for_each(|it| it.dictionaries = None);
                 "queries hold all of --query-memory".into()
             }
-            Err(AttemptError::Segment(error)) => {
+            Err(AttemptError::Segment(error) | AttemptError::Rollup(error)) => {
                 let why = error.to_string();
                 self.store.note_failure(&followed.path, error);
                 why

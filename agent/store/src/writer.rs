@@ -16,6 +16,7 @@ use super::{
     intake::PendingWrite,
     recent::Batch,
     retention::{self, Cause, Clock, RetentionPlan},
+    rollup::RollupState,
     scrub::Scrub,
     segment::{self, SegmentError, SegmentFacts, SegmentWriter},
 };
@@ -304,6 +305,7 @@ fn create(store: &Store, start: SystemTime) -> Result<Active, SegmentError> {
         is_sealed: false,
         has_failed: false,
         open_from: Some(1),
+        rollup: RollupState::Lacking,
     });
     Ok(Active { writer, path, age: Duration::ZERO })
 }

@@ -1,6 +1,7 @@
 //! The thread that writes. Nothing else waits for the disk.
 
 use std::{
+    sync::Arc,
     thread,
     time::{Duration, Instant, SystemTime},
 };
@@ -9,7 +10,7 @@ use anyhow::{Context, bail};
 use cairn_profile::TypeCounts;
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
 
-use super::{StoreWriter, store::WriterRequest};
+use super::{MemoryPool, StoreWriter, rollup::Roller, store::WriterRequest};
 
 /// A sample takes up to four seconds to arrive, and must be on disk within ten.
 pub(super) const INTERVAL: Duration = Duration::from_secs(4);
@@ -27,8 +28,10 @@ pub struct WriterThread {
 
 impl WriterThread {
     /// Writes from now on. `missing` tells how many samples have been lost so far, and how many withheld.
+    /// Rollups are made with memory from `pool`.
     pub fn start(
         writer: StoreWriter,
+        pool: Arc<MemoryPool>,
         missing: impl Fn() -> [TypeCounts; 2] + Send + 'static,
     ) -> anyhow::Result<Self> {
         let (requests, received) = bounded(16);
@@ -38,7 +41,7 @@ impl WriterThread {
         let _ = writer.store().writer_thread().set(requests.clone());
         let thread = thread::Builder::new().name("cairn-store".into()).spawn(move || {
             let _alive = alive;
-            keep(writer, &received, missing)
+            keep(writer, Roller::new(pool), &received, missing)
         });
         Ok(Self { requests, ended, thread: thread.context("cannot start the store's thread")? })
     }
@@ -64,6 +67,7 @@ impl WriterThread {
 
 fn keep(
     mut writer: StoreWriter,
+    mut roller: Roller,
     requests: &Receiver<WriterRequest>,
     missing: impl Fn() -> [TypeCounts; 2],
 ) -> anyhow::Result<()> {
@@ -87,5 +91,6 @@ fn keep(
         if asked.iter().any(|request| matches!(request, WriterRequest::Stop)) {
             return Ok(());
         }
+        roller.tend(writer.store());
     }
 }

@@ -102,8 +102,12 @@ fn copy(from: &Path, to: &Path) {
 
 fn entries(profile: &Profile) -> Vec<String> {
     let entries = profile.entries().map(|entry| {
-        let frames: Vec<_> =
-            entry.frames.iter().map(|&frame| &profile.frames()[frame as usize]).collect();
+        let frames: Vec<_> = entry
+            .frames
+            .to_vec()
+            .into_iter()
+            .map(|frame| &profile.frames()[frame as usize])
+            .collect();
         format!(
             "{:?} {frames:?} {:?}",
             profile.label_sets()[entry.label_set as usize],

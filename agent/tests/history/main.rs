@@ -27,6 +27,7 @@ mod operating;
 mod page;
 mod receiver;
 mod retention;
+mod rollups;
 mod saved;
 mod singles;
 mod sums;

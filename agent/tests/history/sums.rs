@@ -9,7 +9,10 @@ use cairn_profile::{
 use cairn_store::{Selection, Store, StoreSettings};
 use proptest::{collection::vec, prelude::*, sample::select, test_runner::RngSeed};
 
-use crate::made::{at, budget, settings};
+use crate::{
+    made::{at, budget, open, run, settings},
+    rollups::{ballast, roll_up},
+};
 
 type Sums = BTreeMap<(Labels, Option<String>, Vec<Frame>), Weights>;
 
@@ -115,11 +118,21 @@ fn asked() -> impl Strategy<Value = Asked> {
         .prop_map(|(seconds, matchers, function)| Asked { seconds, matchers, function })
 }
 
+/// Over three hours, and often from or to a whole one.
+fn asked_of_hours() -> impl Strategy<Value = Asked> {
+    let time = || prop_oneof![(0..4_u64).prop_map(|hour| hour * 3600), 0..11_000_u64];
+    (time(), time(), asked())
+        .prop_map(|(a, b, asked)| Asked { seconds: (a.min(b), a.abs_diff(b).max(1)), ..asked })
+}
+
 fn sums_of(profile: &Profile) -> Sums {
     let entries = profile.entries().map(|entry| {
         let label_set = &profile.label_sets()[entry.label_set as usize];
-        let frames =
-            entry.frames.iter().map(|&frame| Frame::clone(&profile.frames()[frame as usize]));
+        let frames = entry
+            .frames
+            .to_vec()
+            .into_iter()
+            .map(|frame| Frame::clone(&profile.frames()[frame as usize]));
         (
             (
                 Labels::clone(&label_set.labels),
@@ -231,5 +244,36 @@ proptest! {
         let end = 4 * turns.len() as u64;
         prop_assert_eq!((summary.total.samples, summary.lost), (all.len() as u64, lost));
         prop_assert_eq!((summary.covered.as_secs(), summary.gaps), (end, vec![at(end)..at(200)]));
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 4,
+        rng_seed: RngSeed::Fixed(5),
+        failure_persistence: None,
+        max_shrink_iters: 0,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn so_do_those_that_rollups_answer(
+        timed in vec(sample(), 60).prop_flat_map(|it| vec((0..10_800_u64, select(it)), 1500)),
+        questions in vec((asked_of_hours(), asked_of_hours(), select(&["pid", "pod", "comm"][..])), 12),
+        restart in 1000..10_000_u64,
+    ) {
+        let (directory, mut all) = (tempfile::tempdir().unwrap(), Vec::new());
+        for seconds in [0..restart, restart..10_800] {
+            let inside = timed.iter().filter(|(second, _)| seconds.contains(second));
+            let samples = inside.map(|(second, it)| Sample { time: at(*second), ..it.clone() });
+            let samples = Vec::from_iter(samples.chain([ballast(seconds.start)]));
+            run(directory.path(), seconds, &samples);
+            all.extend(samples);
+        }
+        let (store, _writer) = open(directory.path());
+        prop_assert_eq!(roll_up(&store), 2);
+        for (asked, base, by) in &questions {
+            check(&store, &all, asked, base, by);
+        }
     }
 }

@@ -61,10 +61,10 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     gzip.into_inner()?.finish().map(drop)
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(PartialEq, Eq, Hash)]
 enum LocationKey<'a> {
     /// A frame and the calls inlined into it.
-    Frames(&'a [u32]),
+    Frames(Box<[u32]>),
     /// What stands in for the root of a stack that is incomplete for this reason.
     Missing(&'a str),
 }
@@ -104,16 +104,17 @@ impl<'a> PprofTables<'a> {
         let Self { frames, locations, lone_frames, .. } = self;
         let mut index = |location| id(locations.index(location));
         ids.clear();
-        for calls in entry.frames.chunk_by(|_, &next| frames[next as usize].inlined).rev() {
+        for calls in entry.frames.to_vec().chunk_by(|_, &next| frames[next as usize].inlined).rev()
+        {
             ids.push(match calls {
                 &[frame] => {
                     let known = &mut lone_frames[frame as usize];
                     if *known == 0 {
-                        *known = index(LocationKey::Frames(calls));
+                        *known = index(LocationKey::Frames(calls.into()));
                     }
                     *known
                 }
-                _ => index(LocationKey::Frames(calls)),
+                _ => index(LocationKey::Frames(calls.into())),
             });
         }
         ids.extend(
@@ -127,8 +128,8 @@ impl<'a> PprofTables<'a> {
             |(name, unit)| message::ValueType { name: self.string(name), unit: self.string(unit) },
         );
         let comments = summary::lines(profile).iter().map(|line| self.own_string(line)).collect();
-        let locations = std::mem::take(&mut self.locations);
-        let locations = locations.values().iter().zip(0..).map(|(&it, n)| self.location(n, it));
+        let locations = std::mem::take(&mut self.locations).into_values();
+        let locations = locations.into_iter().zip(0..).map(|(it, n)| self.location(n, it));
         let locations = locations.collect();
         let range = profile.summary.range.clone().unwrap_or(UNIX_EPOCH..UNIX_EPOCH);
         message::PprofProfile {

@@ -20,7 +20,8 @@ pub fn of(profile: &Profile) -> Option<(&str, &str)> {
         let labels = profile.labels_of(&entry);
         let executable = Some((labels.get(Labels::EXE), labels.get(Labels::BUILD_ID)))
             .filter(|it| !it.0.is_empty());
-        let frames = entry.frames.iter().map(|&it| file_of(&profile.frames()[it as usize]));
+        let frames =
+            entry.frames.innermost_first().map(|it| file_of(&profile.frames()[it as usize]));
         // A frame in the executable has its file under the path of the first process that mapped it.
         let own = executable
             .map(|it| frames.clone().find(|file| !it.1.is_empty() && file.1 == it.1).unwrap_or(it));

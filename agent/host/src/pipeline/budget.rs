@@ -18,6 +18,8 @@ const MIB: u64 = 1 << 20;
 const BASE_BYTES: u64 = 14 * MIB;
 /// The least that is worth dividing.
 const MIN_SHARED_BYTES: u64 = 12 * MIB;
+/// A larger host has more processes. This is for the mappings of about six.
+const HISTORY_BYTES_PER_CPU: u64 = 40 << 10;
 
 /// Limits in bytes. Memory is taken as it is needed.
 #[derive(Clone, Copy, Debug)]
@@ -72,7 +74,9 @@ impl Budget {
             "cannot sample {cpus} CPUs at {frequency} Hz within that memory limit. Give --memory-limit {}MiB or more",
             least()
         );
-        let percent = (limit - needed(limit) + MIN_SHARED_BYTES) / 100;
+        let shared = limit - needed(limit) + MIN_SHARED_BYTES;
+        let for_processes = (u64::from(cpus) * HISTORY_BYTES_PER_CPU).min(shared / 10);
+        let percent = (shared - for_processes) / 100;
         // They come in whole arenas, and the smallest limits would have only one.
         let tables = (32 * percent).max(2 * ARENA_BYTES);
         let waits = if types.gives(ProfileType::OffCpu) { 6 * percent } else { 0 };
@@ -84,7 +88,7 @@ impl Budget {
             runtimes: 5 * percent,
             queue: 14 * percent - waits / 2,
             waits,
-            history: 4 * percent,
+            history: 4 * percent + for_processes,
             files: 3 * percent,
             cfi: 2 * percent,
             sink: 2 * percent,
@@ -132,7 +136,8 @@ impl Budget {
         ])
     }
 
-    pub(super) fn arenas(&self) -> usize {
+    /// How many arenas the tables may have.
+    pub fn arenas(&self) -> usize {
         (self.tables / ARENA_BYTES) as usize
     }
 
@@ -141,7 +146,8 @@ impl Budget {
         self.runtimes / 4
     }
 
-    pub(super) fn resolver(&self) -> ResolverLimits {
+    /// The shares that the resolver keeps to.
+    pub fn resolver(&self) -> ResolverLimits {
         let (names, sleepers) = (self.names / 16 * 7, self.waits - self.mirror());
         ResolverLimits { mappings: self.history, names, rows: self.cfi / 4, sleepers }
     }

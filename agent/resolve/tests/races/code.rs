@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use cairn_ebpf::interpreted::{Language, Layout};
 use cairn_objects::Headers;
-use cairn_resolve::{Backing, FileId, ObjectFile, Region};
+use cairn_resolve::{ArenaMemory, Backing, FileId, ObjectFile, Region};
 use cairn_runtimes::RuntimeBuild;
 use cairn_unwind_tables::{FileAddress, Kind, Row, Rule, Table, elf::Segment};
 
@@ -66,4 +66,21 @@ pub fn table(library: Library) -> Table {
     ];
     let rows = rules.map(|(address, rule)| Row { address: FileAddress(address), rule });
     Table::from_rows(&rows, FileAddress(PAGE)).unwrap()
+}
+
+/// An arena that no kernel reads.
+pub struct Memory(pub Vec<u8>);
+
+impl ArenaMemory for Memory {
+    fn read(&self, position: usize, length: usize) -> &[u8] {
+        &self.0[position..][..length]
+    }
+
+    fn write(&mut self, position: usize, bytes: &[u8]) {
+        self.0[position..][..bytes.len()].copy_from_slice(bytes);
+    }
+
+    fn erase_word(&mut self, position: usize) {
+        self.write(position, &[0; 8]);
+    }
 }

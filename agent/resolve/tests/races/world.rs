@@ -15,7 +15,7 @@ use cairn_resolve::{
 use cairn_runtimes::Absence;
 
 use crate::{
-    code::{self, Call, Library},
+    code::{self, Call, Library, Memory},
     host::Host,
 };
 
@@ -23,22 +23,6 @@ pub const AMPLE: ResolverLimits =
     ResolverLimits { mappings: 1 << 24, names: 1 << 24, rows: 1 << 20, sleepers: 1 << 20 };
 /// From the root in slot 0, through slot 1, and back.
 pub const CALLS: [Call; 4] = [(0, 0), (0, 1), (1, 2), (0, 3)];
-
-struct Memory(Vec<u8>);
-
-impl ArenaMemory for Memory {
-    fn read(&self, position: usize, length: usize) -> &[u8] {
-        &self.0[position..][..length]
-    }
-
-    fn write(&mut self, position: usize, bytes: &[u8]) {
-        self.0[position..][..bytes.len()].copy_from_slice(bytes);
-    }
-
-    fn erase_word(&mut self, position: usize) {
-        self.write(position, &[0; 8]);
-    }
-}
 
 pub type Asked = (RequestId, Arc<Request>, ProcessLocation);
 

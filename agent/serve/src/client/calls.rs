@@ -64,6 +64,7 @@ impl StoreCall for v1::QueryRequest {
 
     async fn fetch(mut self, mut client: Client) -> Result<(String, Profile), Status> {
         self.set_format(v1::QueryFormat::Stacks);
+        self.with_prefixes = true;
         let (mut assembly, normalization) = (
             wire::profile::Assembly::default(),
             wire::profile::normalization_from(self.normalization()),

@@ -58,7 +58,7 @@ impl Parcel {
             let incomplete =
                 label_sets[it.label_set as usize].incomplete.as_deref().map(Into::into);
             *entries
-                .entry(Entry { resource, own, path: it.frames.into(), incomplete })
+                .entry(Entry { resource, own, path: it.frames.to_vec().into(), incomplete })
                 .or_default() += it.weights.selected;
         }
         let (frames, entries) = (profile.frames().into(), entries.into_iter().collect());

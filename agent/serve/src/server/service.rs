@@ -47,7 +47,7 @@ impl ProfilerService for Service {
         request: Request<v1::QueryRequest>,
     ) -> Result<Response<Self::QueryStream>, Status> {
         let request = request.into_inner();
-        let (format, id) = (request.format(), self.agent_id.clone());
+        let (format, id) = ((request.format(), request.with_prefixes), self.agent_id.clone());
         let limit = if request.limit == 0 { top::ROWS } else { request.limit as usize };
         let answer = self.queries.run(request, move |profile, parts| {
             wire::profile::send(&profile, format, limit, &id, parts)

@@ -4,7 +4,7 @@ use std::{io, sync::Arc};
 
 use cairn_formats::ProfileFormat;
 use cairn_profile::{
-    Base, LabelSet, Moment, Normalization, Profile, Weights,
+    Base, LabelSet, Moment, Normalization, Profile, ROOT, TreeCopier, Weights,
     functions::{self, Cost},
 };
 use cairn_proto::v1::{self, QueryFormat};
@@ -22,7 +22,7 @@ const MOMENTS_PER_STACK: usize = 4096;
 /// Sends `profile` in `format`. `limit` is the most rows in each list of the top format.
 pub fn send(
     profile: &Profile,
-    format: QueryFormat,
+    (format, with_prefixes): (QueryFormat, bool),
     limit: usize,
     agent_id: &str,
     parts: &mut MessageWriter<'_, Response>,
@@ -38,7 +38,7 @@ pub fn send(
         QueryFormat::Unspecified | QueryFormat::Top => send_top(profile, limit, parts),
         QueryFormat::Pprof => ProfileFormat::Pprof.write(profile, parts),
         QueryFormat::Folded => ProfileFormat::Folded.write(profile, parts),
-        QueryFormat::Stacks => send_stacks(profile, parts),
+        QueryFormat::Stacks => send_stacks(profile, with_prefixes, parts),
     }
 }
 
@@ -76,7 +76,11 @@ fn send_top(
     parts.extend(|message| &mut message.groups, groups)
 }
 
-fn send_stacks(profile: &Profile, parts: &mut MessageWriter<'_, Response>) -> io::Result<()> {
+fn send_stacks(
+    profile: &Profile,
+    with_prefixes: bool,
+    parts: &mut MessageWriter<'_, Response>,
+) -> io::Result<()> {
     let frames = profile.frames().iter().map(|each| frame(each, TEXT_BYTES));
     parts.extend(|message| &mut message.frames, frames)?;
     let sets = profile.label_sets().iter().map(|label_set| v1::LabelSet {
@@ -90,18 +94,34 @@ fn send_stacks(profile: &Profile, parts: &mut MessageWriter<'_, Response>) -> io
         extent: it.extent.try_into().ok().filter(|_| !it.extent.is_zero()),
         weight: weight(it.weight),
     };
+    let (mut copier, mut sent) = (TreeCopier::new(profile.stacks().nodes().len()), 0);
     let stacks = profile.entries().flat_map(|entry| {
+        let (mut prefix, mut frames, mut whole) = (None, Vec::new(), ROOT);
+        if with_prefixes {
+            whole = copier.copy_path(entry.frames, ROOT, |outer, frame| {
+                prefix.get_or_insert(outer);
+                frames.push(frame);
+                sent += 1;
+                sent
+            });
+        } else {
+            frames = entry.frames.to_vec();
+        }
         let with = move |moments: &[Moment]| v1::StackCost {
             label_set: entry.label_set,
-            frames: entry.frames.into(),
+            prefix: whole,
             moments: moments.iter().map(moment).collect(),
             ..Default::default()
         };
         let mut moments = entry.moments.chunks(MOMENTS_PER_STACK);
         let (weight, base_weight) = (weight(entry.weights.selected), base(profile, entry.weights));
-        let first =
-            v1::StackCost { weight, base_weight, ..with(moments.next().unwrap_or_default()) };
-        std::iter::once(first).chain(moments.map(with))
+        let (prefix, first) = (prefix.unwrap_or(whole), with(moments.next().unwrap_or_default()));
+        let again = move |moments| v1::StackCost {
+            frames: if with_prefixes { Vec::new() } else { entry.frames.to_vec() },
+            ..with(moments)
+        };
+        let first = v1::StackCost { weight, base_weight, prefix, frames, ..first };
+        std::iter::once(first).chain(moments.map(again))
     });
     parts.extend(|message| &mut message.stacks, stacks)
 }
@@ -114,12 +134,13 @@ pub struct Assembly {
     /// The profile's indices, by the agent's numbers. Names that were cut may have become equal.
     frames: Vec<u32>,
     label_sets: Vec<u32>,
+    prefixes: Vec<u32>,
 }
 
 impl Assembly {
     /// Adds the next message, or gives `None` if that refers to something that was not sent.
     pub fn add(&mut self, message: Response, normalization: Normalization) -> Option<()> {
-        let Self { profile, frames, label_sets } = self;
+        let Self { profile, frames, label_sets, prefixes } = self;
         if let Some(summary) = message.summary {
             profile.summary = summary_from(summary, message.profile_type);
             profile.base = message
@@ -131,12 +152,14 @@ impl Assembly {
             let incomplete = (!set.incomplete.is_empty()).then(|| set.incomplete.into());
             profile.label_set(LabelSet { labels: labels_from(set.labels).into(), incomplete })
         }));
-        for mut cost in message.stacks {
-            for frame in &mut cost.frames {
-                *frame = *frames.get(*frame as usize)?;
+        for cost in message.stacks {
+            let prefix = cost.prefix.checked_sub(1).map(|it| prefixes.get(it as usize).copied());
+            let mut stack = prefix.unwrap_or(Some(ROOT))?;
+            for frame in cost.frames {
+                stack = profile.extend_stack(stack, *frames.get(frame as usize)?);
+                prefixes.push(stack);
             }
             let [selected, base] = [cost.weight, cost.base_weight].map(weight_from);
-            let stack = profile.stack(&cost.frames);
             let entry = profile.weigh(
                 *label_sets.get(cost.label_set as usize)?,
                 stack,

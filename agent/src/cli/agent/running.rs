@@ -85,8 +85,8 @@ impl Running {
             let lost = counted.counters().by_type().map(|(of, it)| (of, it.samples_lost)).collect();
             [lost, withheld.unwrap_or_default()]
         };
-        let writer_thread =
-            writer.map(|writer| WriterThread::start(writer, missing)).transpose()?;
+        let pool = Arc::clone(queries.pool());
+        let writer_thread = writer.map(|it| WriterThread::start(it, pool, missing)).transpose()?;
         let exporter =
             destination.zip(backlog).map(|(it, backlog)| it.start(backlog)).transpose()?;
         let export = exporter.as_ref().map(Exporter::monitor);

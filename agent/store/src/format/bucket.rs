@@ -48,7 +48,7 @@ pub fn encode(counts: &[Count]) -> [Vec<u8>; 2] {
 }
 
 /// Most counts are 1, so the step's lowest bit tells whether a count follows.
-fn put_step(out: &mut Vec<u8>, last: &mut u32, number: u32, samples: u64) {
+pub fn put_step(out: &mut Vec<u8>, last: &mut u32, number: u32, samples: u64) {
     put(out, u64::from(number - std::mem::replace(last, number)) << 1 | u64::from(samples > 1));
     if samples > 1 {
         put(out, samples);
@@ -69,11 +69,13 @@ impl<'a> Steps<'a> {
     }
 
     /// The next set and its samples.
+    #[inline]
     pub fn next_set(&mut self) -> Result<Option<(u32, u64)>, Damage> {
         if self.cursor.is_empty() { Ok(None) } else { self.step().map(Some) }
     }
 
     /// Visits each stack of the next set, which has `samples` in all.
+    #[inline]
     pub fn next_stacks(
         &mut self,
         mut samples: u64,
@@ -88,10 +90,10 @@ impl<'a> Steps<'a> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn step(&mut self) -> Result<(u32, u64), Damage> {
         let step = self.cursor.number()?;
         self.last = check(u64::from(self.last) + (step >> 1), self.count)?;
-        Ok((self.last, if step & 1 == 0 { 1 } else { self.cursor.small()?.into() }))
+        Ok((self.last, if step & 1 == 0 { 1 } else { self.cursor.number()? }))
     }
 }

@@ -13,6 +13,12 @@ pub fn put(out: &mut Vec<u8>, number: impl Into<u64>) {
     out.push(number as u8);
 }
 
+/// The length of `bytes`, and then those.
+pub fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
+    put(out, bytes.len() as u64);
+    out.extend_from_slice(bytes);
+}
+
 /// Nothing as 0, and each number as one more.
 pub fn put_optional(out: &mut Vec<u8>, number: Option<u32>) {
     put(out, number.map_or(0, |number| u64::from(number) + 1));
@@ -44,6 +50,7 @@ impl<'a> ByteReader<'a> {
     }
 
     /// The number of one of `count` earlier records.
+    #[inline]
     pub fn reference(&mut self, count: usize) -> Result<u32, Damage> {
         check(self.number()?, count)
     }
@@ -52,10 +59,14 @@ impl<'a> ByteReader<'a> {
         self.number()?.checked_sub(1).map(|number| check(number, count)).transpose()
     }
 
-    pub fn text(&mut self) -> Result<&'a str, Damage> {
+    /// Bytes that follow their length.
+    pub fn bytes(&mut self) -> Result<&'a [u8], Damage> {
         let length = self.small()? as usize;
-        let bytes = self.0.split_off(..length).ok_or(SHORT)?;
-        str::from_utf8(bytes).map_err(|_| Damage("a text is not UTF-8"))
+        self.0.split_off(..length).ok_or(SHORT)
+    }
+
+    pub fn text(&mut self) -> Result<&'a str, Damage> {
+        str::from_utf8(self.bytes()?).map_err(|_| Damage("a text is not UTF-8"))
     }
 }
 

@@ -17,7 +17,8 @@
 use std::{hash::BuildHasher, sync::Arc};
 
 use cairn_profile::{Frame, FrameKind, Module, Stack};
-use foldhash::{HashMap, HashSet, quality::RandomState};
+use foldhash::{HashMap, quality::RandomState};
+use twox_hash::XxHash3_64;
 
 use super::{
     Damage, Numbering,
@@ -160,7 +161,7 @@ pub struct StackDictionary {
 #[derive(Default)]
 pub struct FrameStrings {
     modules: HashMap<([u32; 2], u64), Arc<Module>>,
-    texts: HashSet<Arc<str>>,
+    texts: HashMap<u32, Arc<str>>,
     /// Without those, far more stacks are alike.
     pub with_addresses: bool,
 }
@@ -216,6 +217,52 @@ impl StackDictionary {
             .map(|it| it.frame)
     }
 
+    /// What [`TreeCopier::copy`](cairn_profile::TreeCopier::copy) needs of a stack. To that, nodes count from 1.
+    pub fn to_copy(&self, stack: u32) -> (u32, impl Fn(u32) -> (u32, u32)) {
+        let parts = |node: u32| {
+            let Node { parent, frame } = self.nodes[node as usize - 1];
+            (parent.wrapping_add(1), frame)
+        };
+        (self.stacks[stack as usize].wrapping_add(1), parts)
+    }
+
+    /// How many nodes it has, with the root.
+    pub fn nodes(&self) -> usize {
+        self.nodes.len() + 1
+    }
+
+    /// For each stack a hash of all that its frames say, which is the same in every segment.
+    pub fn fingerprints(&self) -> Vec<u64> {
+        let hash = |words: &[u64]| XxHash3_64::oneshot(bytemuck::cast_slice(words));
+        let texts = (0..self.texts.count() as u32).map(|text| self.texts.get(text).as_bytes());
+        let texts = Vec::from_iter(texts.map(XxHash3_64::oneshot));
+        let text = |number: Option<u32>| number.map_or(0, |number| texts[number as usize]);
+        let frames = Vec::from_iter(self.frames.iter().map(|it| {
+            let [module, build_id] = it.module.map_or([None; 2], |texts| texts.map(Some));
+            let [a, b, c, d, e] =
+                [Some(it.name), it.file, it.function_file, module, build_id].map(text);
+            let (kind, lines) =
+                (it.kind as u64, u64::from(it.line) << 32 | u64::from(it.start_line));
+            hash(&[
+                a,
+                b,
+                c,
+                d,
+                e,
+                kind << 1 | u64::from(it.inlined),
+                lines,
+                it.address,
+                it.text_bytes,
+            ])
+        }));
+        let of = |nodes: &[u64], node: u32| nodes.get(node as usize).copied().unwrap_or(0);
+        let mut nodes = Vec::with_capacity(self.nodes.len());
+        for node in &self.nodes {
+            nodes.push(hash(&[of(&nodes, node.parent), frames[node.frame as usize]]));
+        }
+        self.stacks.iter().map(|node| of(&nodes, *node)).collect()
+    }
+
     pub fn frame(&self, number: u32, shared: &mut FrameStrings) -> Frame {
         let stored = &self.frames[number as usize];
         let StoredFrame { kind, inlined, name, file, line, function_file, start_line, .. } =
@@ -223,17 +270,14 @@ impl StackDictionary {
         let [address, text_bytes] =
             if shared.with_addresses { [stored.address, stored.text_bytes] } else { [0; 2] };
         let module = stored.module.map(|texts| {
-            let [name, build_id] = texts.map(|text| self.texts.get(text));
-            let new = || Arc::new(Module { text_bytes, ..Module::new(name, build_id) });
+            let new = || {
+                let [name, build_id] = texts.map(|text| self.texts.get(text));
+                Arc::new(Module { text_bytes, ..Module::new(name, build_id) })
+            };
             shared.modules.entry((texts, text_bytes)).or_insert_with(new).clone()
         });
         let mut text = |number| {
-            let text = self.texts.get(number);
-            shared.texts.get(text).cloned().unwrap_or_else(|| {
-                let text: Arc<str> = text.into();
-                shared.texts.insert(text.clone());
-                text
-            })
+            shared.texts.entry(number).or_insert_with(|| self.texts.get(number).into()).clone()
         };
         let [file, function_file] = [file, function_file].map(|it| it.map(&mut text));
         Frame {

@@ -12,8 +12,9 @@
 
 pub mod blob;
 pub mod bucket;
-mod bytes;
+pub mod bytes;
 pub mod code;
+pub mod rollup;
 pub mod sets;
 pub mod singles;
 mod texts;

@@ -9,7 +9,7 @@
 
 use std::{collections::BTreeSet, hash::BuildHasher};
 
-use cairn_profile::{Labels, Reason};
+use cairn_profile::Labels;
 use foldhash::quality::RandomState;
 
 use super::{
@@ -35,13 +35,13 @@ pub struct SetEncoder {
 }
 
 impl SetEncoder {
-    pub fn number(&mut self, labels: &Labels, incomplete: Option<Reason>) -> u32 {
+    pub fn number(&mut self, labels: &Labels, incomplete: Option<&str>) -> u32 {
         let hash = self.hasher.hash_one((labels, incomplete));
         self.sets.get(hash).unwrap_or_else(|| {
             let text = labels.get(Labels::PID);
             let pid = text.parse::<u32>().ok().filter(|pid| pid.to_string() == text);
             let group = self.group(labels, pid.is_some());
-            let reason = incomplete.map(|it| self.texts.number(it.as_str(), &mut self.records));
+            let reason = incomplete.map(|it| self.texts.number(it, &mut self.records));
             put(&mut self.records, SET);
             put(&mut self.records, group);
             put(&mut self.records, pid.unwrap_or(0));
@@ -91,7 +91,8 @@ pub struct StoredSet {
     /// Sets of one group differ at most in pid and reason.
     pub group: u32,
     pid: u32,
-    reason: Option<u32>,
+    /// The number of a text.
+    pub reason: Option<u32>,
 }
 
 /// The sets of a segment.

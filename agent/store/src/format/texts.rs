@@ -6,7 +6,7 @@ use foldhash::quality::RandomState;
 
 use super::{
     Damage, Numbering,
-    bytes::{ByteReader, put},
+    bytes::{ByteReader, put, put_bytes},
 };
 
 /// The tag of a text's record, in either dictionary.
@@ -24,8 +24,7 @@ impl TextEncoder {
         let hash = self.hasher.hash_one(text);
         self.known.get(hash).unwrap_or_else(|| {
             put(out, TEXT);
-            put(out, text.len() as u64);
-            out.extend_from_slice(text.as_bytes());
+            put_bytes(out, text.as_bytes());
             self.known.add(hash)
         })
     }

@@ -8,39 +8,35 @@ use std::{
 use cairn_profile::{ProfileType, Summary, Weight};
 
 use super::{
-    QueryError,
+    AttemptError,
+    code::{Hold, SegmentCode},
     set_filter::{Keys, SetFilter},
 };
-use crate::format::{code::StackDictionary, sets::SetDictionary};
+use crate::format::sets::SetDictionary;
 
-/// Samples of one set, and of one bucket or moment.
+/// Samples of one set.
 #[derive(Clone, Copy)]
 pub(super) struct Hit<'a> {
     /// The index of their labels among the keys.
     pub key: u32,
     pub incomplete: Option<&'a str>,
-    /// The start of their bucket, or of `extent`.
-    pub start: SystemTime,
-    /// The time over which single samples are spread.
-    pub extent: Duration,
 }
 
 /// What a query makes of its samples.
 pub(super) trait Collector {
     /// Whether it is told the samples by stack, or their total.
     const WANTS_STACKS: bool;
-    /// What it needs to know of a [`Hit`].
+    /// What it needs to know of their time, and of a [`Hit`].
+    type When;
     type Place: Copy;
 
+    /// `start` is that of a bucket, or of the `extent` over which single samples are spread.
+    fn when(&self, start: SystemTime, extent: Duration) -> Self::When;
     fn place(&mut self, hit: Hit<'_>, keys: &Keys) -> Self::Place;
     /// `stack` is a number in the segment's `StackDictionary`, or zero for a total.
-    fn add(&mut self, place: Self::Place, stack: u32, weight: Weight);
+    fn add(&mut self, place: (&Self::When, Self::Place), stack: u32, weight: Weight);
     /// `hold` is told its memory from time to time.
-    fn end_segment(
-        &mut self,
-        _code: &StackDictionary,
-        _hold: &dyn Fn(usize) -> Result<(), QueryError>,
-    ) -> Result<(), QueryError> {
+    fn end_segment(&mut self, _code: &SegmentCode, _hold: Hold) -> Result<(), AttemptError> {
         Ok(())
     }
     fn memory(&self) -> usize;
@@ -63,7 +59,7 @@ pub(super) struct SegmentView<'a> {
     pub cpu_filter: Option<SetFilter<'a>>,
     pub stacks: Option<usize>,
     /// For each stack, whether it has the function, if one is asked for.
-    pub wanted: Option<Vec<bool>>,
+    pub wanted: Option<&'a [bool]>,
 }
 
 impl<'a> SegmentView<'a> {
@@ -73,6 +69,8 @@ impl<'a> SegmentView<'a> {
     }
 
     pub fn memory(&self) -> usize {
-        self.set_filter.memory() + self.cpu_filter.as_ref().map_or(0, SetFilter::memory)
+        self.sets.memory()
+            + self.set_filter.memory()
+            + self.cpu_filter.as_ref().map_or(0, SetFilter::memory)
     }
 }

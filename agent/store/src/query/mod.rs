@@ -1,12 +1,16 @@
 //! Answers questions from the segments.
 
+mod buckets;
 mod budget;
+mod code;
 mod collector;
 mod error;
 mod hint;
+mod merger;
 mod profile;
 mod resident;
 mod scan;
+mod segment;
 mod set_filter;
 mod singles;
 mod timeline;
@@ -24,7 +28,7 @@ pub use self::{
     budget::{Cancel, MemoryPool, QueryBudget},
     error::QueryError,
 };
-use super::{BUCKET, Store, TICK, segment::SegmentError, time::widen_to};
+use super::{BUCKET, Store, TICK, rollup::RollupState, segment::SegmentError, time::widen_to};
 
 /// Which samples a query is about.
 #[derive(Clone, Debug)]
@@ -77,21 +81,14 @@ impl From<Range<SystemTime>> for Selection {
 }
 
 /// Why one attempt at a query stopped.
+#[derive(Debug, thiserror::Error)]
 pub(crate) enum AttemptError {
-    Query(QueryError),
-    Segment(SegmentError),
-}
-
-impl From<QueryError> for AttemptError {
-    fn from(error: QueryError) -> Self {
-        Self::Query(error)
-    }
-}
-
-impl From<SegmentError> for AttemptError {
-    fn from(error: SegmentError) -> Self {
-        Self::Segment(error)
-    }
+    #[error(transparent)]
+    Query(#[from] QueryError),
+    #[error(transparent)]
+    Segment(#[from] SegmentError),
+    #[error(transparent)]
+    Rollup(SegmentError),
 }
 
 /// What the scans of one query share.
@@ -100,23 +97,30 @@ struct Attempt<'a> {
     budget: &'a QueryBudget,
     /// The segments that failed in earlier attempts. Their time is a gap.
     skipped: Vec<PathBuf>,
+    without_rollups: bool,
     reading: PathBuf,
 }
 
 impl Store {
-    /// Runs `query`, and again without any segment that fails, since part of that has been counted.
+    /// Runs `query`, and again without any segment or rollup that fails, since part of that has been counted.
     fn attempt<T>(
         &self,
         budget: &QueryBudget,
         query: impl Fn(&mut Attempt<'_>) -> Result<T, AttemptError>,
     ) -> Result<T, QueryError> {
-        let (skipped, reading) = Default::default();
-        let mut attempt = Attempt { store: self, budget, skipped, reading };
+        let (skipped, without_rollups, reading) = Default::default();
+        let mut attempt = Attempt { store: self, budget, skipped, without_rollups, reading };
         loop {
             let error = match query(&mut attempt) {
                 Ok(answer) => return Ok(answer),
                 Err(AttemptError::Query(error)) => return Err(error),
                 Err(AttemptError::Segment(error)) => error,
+                Err(AttemptError::Rollup(error)) => {
+                    tracing::info!("summing up {} again: {error}", attempt.reading.display());
+                    self.note_rollup(&attempt.reading, RollupState::Lacking);
+                    attempt.without_rollups = true;
+                    continue;
+                }
             };
             let path = std::mem::take(&mut attempt.reading);
             self.note_failure(&path, error);

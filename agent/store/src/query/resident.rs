@@ -51,13 +51,18 @@ struct Readings(Vec<ResidentSize>);
 
 impl Collector for Readings {
     const WANTS_STACKS: bool = false;
-    type Place = (Option<usize>, SystemTime);
+    type When = SystemTime;
+    type Place = Option<usize>;
 
-    fn place(&mut self, hit: Hit<'_>, keys: &Keys) -> Self::Place {
-        (self.0.iter().position(|it| it.labels == keys.all()[hit.key as usize]), hit.start)
+    fn when(&self, start: SystemTime, _: Duration) -> SystemTime {
+        start
     }
 
-    fn add(&mut self, (process, time): Self::Place, _: u32, weight: Weight) {
+    fn place(&mut self, hit: Hit<'_>, keys: &Keys) -> Self::Place {
+        self.0.iter().position(|it| it.labels == keys.all()[hit.key as usize])
+    }
+
+    fn add(&mut self, (&time, process): (&SystemTime, Self::Place), _: u32, weight: Weight) {
         process.into_iter().for_each(|at| self.0[at].add(time, weight.value));
     }
 

@@ -1,18 +1,20 @@
 //! Goes through the samples of a selection, one segment at a time.
 
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
-use cairn_profile::{Labels, ProfileType, Weight, spans};
+use cairn_profile::{Labels, spans};
 
 use super::{
     Attempt, AttemptError, QueryError, Selection,
-    collector::{Collector, Hit, Scanned, SegmentView},
-    set_filter::{Keep, SetFilter, is_named},
+    code::SegmentCode,
+    collector::{Collector, Scanned},
+    segment::SegmentScan,
+    set_filter::{Keep, is_named},
 };
 use crate::{
     BUCKET,
-    format::{bucket::Steps, code::StackDictionary, singles::Singles},
-    segment::{Bucket, SegmentError, SegmentReader},
+    rollup::{Rollup, RollupState},
+    segment::SegmentReader,
     writer_thread,
 };
 
@@ -77,13 +79,12 @@ impl Attempt<'_> {
             let batches = Vec::from_iter(
                 batches.map(|it| &it.singles).filter(|_| from < selection.range.end),
             );
-            self.scan_segment(
-                (&reader, from, &batches),
-                &selection,
-                keep,
-                collector,
-                &mut scanned,
-            )?;
+            let is_rolled_up = segment.rollup == RollupState::Ready && !self.without_rollups;
+            let rollup = is_rolled_up.then(|| Rollup::open(&self.reading, &reader));
+            let rollup = rollup.transpose().map_err(AttemptError::Rollup)?;
+            let code = SegmentCode::new(&reader, rollup.as_ref());
+            let scan = SegmentScan { code, selection: &selection, keep, budget: self.budget };
+            scan.run((from, &batches), collector, &mut scanned)?;
             if segment.has_failed {
                 self.store.note_success(&self.reading);
             }
@@ -119,101 +120,4 @@ impl Attempt<'_> {
             && !self.store.label_names().contains(Labels::TID);
         selection.is_exact || selection.detail.moments || needs_tids
     }
-
-    /// It reads the buckets before `from`, and `batches` for the rest.
-    fn scan_segment<C: Collector>(
-        &self,
-        (reader, from, batches): (&SegmentReader, SystemTime, &[&Singles]),
-        selection: &Selection,
-        keep: Keep<'_>,
-        collector: &mut C,
-        scanned: &mut Scanned,
-    ) -> Result<(), AttemptError> {
-        let hold = |bytes| self.budget.hold(bytes).map_err(AttemptError::from);
-        let before = collector.memory() + scanned.keys.memory();
-        let sets = reader.sets(|bytes| hold(before + bytes))?;
-        let with_stacks = C::WANTS_STACKS || selection.function.is_some();
-        let code = match with_stacks {
-            true => reader.code(|bytes| hold(before + sets.memory() + bytes))?,
-            false => StackDictionary::default(),
-        };
-        let wanted = selection.function.as_ref().map(|pattern| {
-            code.having(
-                |kind, inlined| pattern.admits(kind, inlined),
-                |name| self.budget.check().map(|()| pattern.matches(name)),
-                |id, address| selection.function_at.get(id).is_some_and(|it| it.contains(&address)),
-            )
-        });
-        let filter = |is_running| SetFilter::new(&sets, &selection.matchers, keep, is_running);
-        let set_filter = filter(false);
-        let cpu_filter = (selection.profile_type == ProfileType::Wall).then(|| filter(true));
-        let fixed = sets.memory() + code.memory();
-        let stacks = with_stacks.then(|| code.stacks());
-        let mut tables = SegmentView {
-            sets: &sets,
-            set_filter,
-            cpu_filter,
-            stacks,
-            wanted: wanted.transpose()?,
-        };
-        let Selection { range, profile_type, .. } = selection;
-        if range.start < from {
-            scanned.summary.stored = self.store.recent().window.as_ref().map(|it| it.end);
-            reader.buckets(
-                (&(range.start..from), profile_type.parts()),
-                with_stacks,
-                |bucket| {
-                    scan_bucket(&bucket, &mut tables, collector, scanned)?;
-                    hold(fixed + tables.memory() + collector.memory() + scanned.keys.memory())
-                },
-            )?;
-        }
-        for batch in batches {
-            super::singles::scan(
-                batch,
-                (&(from..range.end), *profile_type),
-                &mut tables,
-                collector,
-                scanned,
-            )?;
-            hold(fixed + tables.memory() + collector.memory() + scanned.keys.memory())?;
-        }
-        let fixed = fixed + tables.memory() + scanned.keys.memory();
-        Ok(collector.end_segment(&code, &|bytes| self.budget.hold(fixed + bytes))?)
-    }
-}
-
-fn scan_bucket<C: Collector>(
-    bucket: &Bucket<'_>,
-    tables: &mut SegmentView<'_>,
-    collector: &mut C,
-    Scanned { summary, keys, .. }: &mut Scanned,
-) -> Result<(), SegmentError> {
-    let SegmentView { sets, stacks, .. } = *tables;
-    let mut totals = Steps::new(bucket.totals, sets.all().len());
-    let mut stacks = stacks.map(|count| Steps::new(bucket.stacks, count));
-    while let Some((set, total)) = totals.next_set()? {
-        let Some(key) = tables.filter(bucket.profile_type).key(set, 0, keys) else {
-            stacks.iter_mut().try_for_each(|stacks| stacks.next_stacks(total, |_, _| {}))?;
-            continue;
-        };
-        let incomplete = sets.reason(sets.all()[set as usize]);
-        let hit = Hit { key, incomplete, start: bucket.start, extent: Duration::ZERO };
-        let (mut place, mut found) = (None, 0);
-        let mut add = |stack: u32, samples| {
-            if tables.wanted.as_ref().is_none_or(|wanted| wanted[stack as usize]) {
-                let place = *place.get_or_insert_with(|| collector.place(hit, keys));
-                collector.add(place, stack, Weight::of(samples, bucket.period));
-                found += samples;
-            }
-        };
-        match &mut stacks {
-            Some(stacks) => stacks.next_stacks(total, add)?,
-            None => add(0, total),
-        }
-        if found > 0 {
-            summary.count(found, bucket.period, hit.incomplete);
-        }
-    }
-    Ok(())
 }

@@ -77,7 +77,17 @@ impl<'a> SetFilter<'a> {
 
     /// The index among `keys` under which the set with this number counts, if it is wanted. A bucket's `tid`
     /// is zero.
+    #[inline]
     pub fn key(&mut self, number: u32, tid: u32, keys: &mut Keys) -> Option<u32> {
+        let place = if self.by_set { number } else { self.sets.all()[number as usize].group };
+        match self.decided[place as usize] {
+            Some(decided) if tid == 0 => decided,
+            _ => self.decide(number, tid, keys),
+        }
+    }
+
+    #[cold]
+    fn decide(&mut self, number: u32, tid: u32, keys: &mut Keys) -> Option<u32> {
         let Self { sets, matchers, keep, is_running, .. } = *self;
         let set = sets.all()[number as usize];
         let mut decide = |tid| {
@@ -105,7 +115,12 @@ impl<'a> SetFilter<'a> {
     }
 }
 
+/// The labels whose values a query looks at.
+pub(super) fn named<'a>(matchers: &'a [Matcher], keep: Keep<'a>) -> impl Iterator<Item = &'a str> {
+    let kept = if let Keep::Labels(names) = keep { names } else { &[] };
+    matchers.iter().map(Matcher::label).chain(kept.iter().map(String::as_str))
+}
+
 pub(super) fn is_named(name: &str, matchers: &[Matcher], keep: Keep<'_>) -> bool {
-    matchers.iter().any(|matcher| matcher.label() == name)
-        || matches!(keep, Keep::Labels(names) if names.iter().any(|kept| kept == name))
+    named(matchers, keep).any(|label| label == name)
 }

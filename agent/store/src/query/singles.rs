@@ -37,13 +37,13 @@ pub(super) fn scan(
         let set = tables.sets.all().get(single.set as usize);
         let set = set.filter(|_| tables.stacks.is_none_or(|count| (single.stack as usize) < count));
         let set = *set.ok_or(Damage("a dictionary has lost records"))?;
-        if tables.wanted.as_ref().is_none_or(|wanted| wanted[single.stack as usize])
+        if tables.wanted.is_none_or(|wanted| wanted[single.stack as usize])
             && let Some(key) = tables.filter(single.profile_type).key(single.set, single.tid, keys)
         {
-            let (incomplete, start, extent) =
-                (tables.sets.reason(set), inside.start, spans::length(&inside));
-            let place = collector.place(Hit { key, incomplete, start, extent }, keys);
-            collector.add(place, single.stack, weight);
+            let (incomplete, when) =
+                (tables.sets.reason(set), collector.when(inside.start, spans::length(&inside)));
+            let place = collector.place(Hit { key, incomplete }, keys);
+            collector.add((&when, place), single.stack, weight);
             summary.count_weight(weight, single.period, incomplete);
         }
     }

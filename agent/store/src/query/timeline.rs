@@ -119,36 +119,46 @@ struct SeriesSum {
 
 impl Collector for TimelineCollector {
     const WANTS_STACKS: bool = false;
-    /// The key, and the nanoseconds from the first step to the start and to the end of the samples.
-    type Place = (u32, u128, u128);
+    /// The first step of the samples, and for each but their last the share of them up to its end, as a
+    /// fraction.
+    type When = (u32, Vec<(u128, u128)>);
+    /// The key.
+    type Place = u32;
 
-    fn place(&mut self, hit: Hit<'_>, keys: &Keys) -> Self::Place {
-        self.rows.resize_with(keys.all().len(), SeriesSum::default);
-        let start = spans::length(&(self.start..hit.start)).as_nanos();
-        (hit.key, start, start + hit.extent.as_nanos())
+    fn when(&self, start: SystemTime, extent: Duration) -> Self::When {
+        let (start, length) =
+            (spans::length(&(self.start..start)).as_nanos(), self.step.as_nanos());
+        let (first, last) =
+            (start / length, (start + extent.as_nanos().saturating_sub(1)) / length);
+        let share = |step| ((step + 1) * length - start, extent.as_nanos());
+        (first as u32, (first..last).map(share).collect())
     }
 
-    fn add(&mut self, (key, start, end): Self::Place, _: u32, weight: Weight) {
-        let (row, length) = (&mut self.rows[key as usize], self.step.as_nanos());
-        row.total += weight;
-        let before = row.cells.capacity();
-        let (first, last) = (start / length, end.saturating_sub(1).max(start) / length);
-        let mut spent = 0;
-        for step in first..=last {
-            let until = match step == last {
-                true => weight.value,
-                false => {
-                    (u128::from(weight.value) * ((step + 1) * length - start) / (end - start))
-                        as u64
-                }
-            };
-            let (step, value) = (step as u32, until - std::mem::replace(&mut spent, until));
-            match row.cells.last_mut() {
-                Some((last, sum)) if *last == step => *sum = sum.saturating_add(value),
-                _ => row.cells.push((step, value)),
-            }
+    fn place(&mut self, hit: Hit<'_>, keys: &Keys) -> u32 {
+        if self.rows.len() < keys.all().len() {
+            self.rows.resize_with(keys.all().len(), SeriesSum::default);
         }
-        self.cells += row.cells.capacity() - before;
+        hit.key
+    }
+
+    #[inline]
+    fn add(&mut self, ((first, shares), key): (&Self::When, u32), _: u32, weight: Weight) {
+        let row = &mut self.rows[key as usize];
+        row.total += weight;
+        let mut add = |step, value: u64| match row.cells.last_mut() {
+            Some((last, sum)) if *last == step => *sum = sum.saturating_add(value),
+            _ => {
+                self.cells -= row.cells.capacity();
+                row.cells.push((step, value));
+                self.cells += row.cells.capacity();
+            }
+        };
+        let mut spent = 0;
+        for (step, (part, whole)) in (*first..).zip(shares) {
+            let until = (u128::from(weight.value) * part / whole) as u64;
+            add(step, until - std::mem::replace(&mut spent, until));
+        }
+        add(first + shares.len() as u32, weight.value - spent);
     }
 
     fn memory(&self) -> usize {
@@ -161,16 +171,16 @@ fn sum<'a>(
     covered: &[Duration],
     profile_type: ProfileType,
 ) -> Series {
-    let mut series = Series { rates: vec![0.0; covered.len()], ..Series::default() };
+    let (mut total, mut values) = (Weight::default(), vec![0u64; covered.len()]);
     for row in rows {
-        series.total += row.total;
+        total += row.total;
         for &(step, value) in &row.cells {
-            if let Some(covered) = covered.get(step as usize) {
-                series.rates[step as usize] += profile_type.rate(value, *covered);
-            }
+            values.get_mut(step as usize).into_iter().for_each(|it| *it = it.saturating_add(value));
         }
     }
-    series
+    let rates =
+        values.into_iter().zip(covered).map(|(value, time)| profile_type.rate(value, *time));
+    Series { total, rates: rates.collect(), ..Series::default() }
 }
 
 fn covered_by_step(

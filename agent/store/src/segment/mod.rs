@@ -29,8 +29,9 @@ const APPLICATION_ID: u32 = 0x6361_6972;
 const SETS: i64 = 0;
 const CODE: i64 = 1;
 
-/// The files that SQLite keeps beside a database, by what it adds to the name.
-const COMPANIONS: [&str; 3] = ["-wal", "-shm", "-journal"];
+/// The files beside a segment, by what they add to its name: its rollup, and SQLite's own.
+pub const ROLLUP: &str = "-rollup";
+const COMPANIONS: [&str; 4] = [ROLLUP, "-wal", "-shm", "-journal"];
 
 /// Why a segment cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -104,7 +105,12 @@ pub fn seal(path: &Path) -> Result<(), SegmentError> {
     if mode == "delete" { Ok(()) } else { Err(SegmentError::Unavailable("it is in use".into())) }
 }
 
-/// The segment's file, and those that SQLite may keep beside it.
+/// Where the rollup of the segment at `path` is.
+pub fn rollup(path: &Path) -> PathBuf {
+    companion(path, ROLLUP)
+}
+
+/// The segment's file, and those that may be beside it.
 pub fn files(path: &Path) -> impl Iterator<Item = PathBuf> {
     [""].into_iter().chain(COMPANIONS).map(|end| companion(path, end))
 }

@@ -114,6 +114,11 @@ impl SegmentReader {
         Ok(contents)
     }
 
+    /// Its ID and its number of buckets.
+    pub fn identity(&self) -> Result<[i64; 2], SegmentError> {
+        Ok([self.fact("id")?, self.fact("buckets")?])
+    }
+
     /// The times during which samples were kept.
     pub fn spans(&self) -> Result<Vec<Range<SystemTime>>, SegmentError> {
         Ok(self.checked("SELECT start, end, checksum FROM spans")?.into_iter().map(span).collect())
@@ -162,16 +167,17 @@ impl SegmentReader {
         Ok(code)
     }
 
-    /// Visits the buckets of `types` that start in `range`.
+    /// Visits the buckets whose start, type and period are wanted.
     pub fn buckets<E: From<SegmentError>>(
         &self,
-        (range, types): (&Range<SystemTime>, ProfileTypes),
+        is_wanted: impl Fn(SystemTime, ProfileType, u64) -> bool,
         with_stacks: bool,
         mut visit: impl FnMut(Bucket<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
         let mut keys = self.keys()?;
-        keys.retain(|[_, time, number, _]| {
-            is_among(*number, types) && range.contains(&time::from_milliseconds(*time))
+        keys.retain(|&[_, time, number, period]| {
+            let start = time::from_milliseconds(time);
+            ProfileType::from_number(number).is_some_and(|it| is_wanted(start, it, period as u64))
         });
         let mut unpackers = Default::default();
         keys.into_iter()

@@ -10,6 +10,7 @@ use crate::wire::{profile::normalization_from, timeline::MAX_SERIES};
 const DEFAULT_SERIES: u32 = 20;
 /// What turning an entry of a profile into any format takes, at most.
 const OUTPUT_BYTES_PER_ENTRY: usize = 64;
+const OUTPUT_BYTES_PER_NODE: usize = 24;
 const OUTPUT_BYTES_PER_FRAME: usize = 256;
 
 type QueryJob<A> = Box<dyn FnOnce(&Store, &QueryBudget) -> Result<A, QueryError> + Send>;
@@ -53,6 +54,7 @@ impl Answerable for v1::QueryRequest {
             let base = base.as_ref().map(|base| (base, normalization_from(normalization)));
             let profile = store.profile(&selection, base, &group_by, budget)?;
             let output = profile.entries().len() * OUTPUT_BYTES_PER_ENTRY
+                + profile.stacks().nodes().len() * OUTPUT_BYTES_PER_NODE
                 + (profile.frames().len() + profile.label_sets().len()) * OUTPUT_BYTES_PER_FRAME;
             budget.hold(profile.memory() + output).map(|()| profile)
         }))
