@@ -126,7 +126,7 @@ fn a_damaged_rollup_changes_no_answer_and_is_made_again() {
 }
 
 #[test]
-fn a_rollup_counts_toward_the_size_takes_no_history_and_goes_with_its_segment() {
+fn a_rollup_counts_toward_the_size_is_made_only_where_it_fits_and_goes_with_its_segment() {
     let directory = tempdir().unwrap();
     fill(directory.path());
     let bytes = open(directory.path()).0.status().bytes;

@@ -231,6 +231,12 @@ impl StackDictionary {
         self.nodes.len() + 1
     }
 
+    /// The bytes that it takes while [`Self::fingerprints`] are made.
+    pub fn memory_with_fingerprints(&self) -> usize {
+        let hashes = self.texts.count() + self.frames.len() + self.nodes.len() + self.stacks.len();
+        self.memory() + hashes * size_of::<u64>()
+    }
+
     /// For each stack a hash of all that its frames say, which is the same in every segment.
     pub fn fingerprints(&self) -> Vec<u64> {
         let hash = |words: &[u64]| XxHash3_64::oneshot(bytemuck::cast_slice(words));

@@ -42,6 +42,7 @@ pub struct QueryBudget {
     held: Cell<usize>,
     deadline: Instant,
     cancelled: Arc<AtomicBool>,
+    gives_way: bool,
 }
 
 /// Ends a query when it is dropped.
@@ -51,7 +52,14 @@ pub struct Cancel(Arc<AtomicBool>);
 impl QueryBudget {
     /// For a query that takes its memory from `pool`, and must end by `deadline`.
     pub fn new(pool: Arc<MemoryPool>, deadline: Instant) -> Self {
-        Self { pool, held: Cell::new(0), deadline, cancelled: Arc::default() }
+        Self { pool, held: Cell::new(0), deadline, cancelled: Arc::default(), gives_way: false }
+    }
+
+    /// The same for work that nobody waits for. It has what the others leave, and ends when they need that.
+    pub fn giving_way(pool: Arc<MemoryPool>, deadline: Instant) -> Self {
+        let mut budget = Self::new(pool, deadline);
+        budget.gives_way = true;
+        budget
     }
 
     /// The means to end the query from another thread.
@@ -77,8 +85,12 @@ impl QueryBudget {
 
     /// Says that the query now holds `bytes` in all, and fails if it should end.
     pub fn hold(&self, bytes: usize) -> Result<(), QueryError> {
-        let change = bytes.wrapping_sub(self.held.replace(bytes));
-        let used = self.pool.used.fetch_add(change, Relaxed).wrapping_add(change);
+        let used = if self.gives_way {
+            self.pool.used().saturating_add(bytes)
+        } else {
+            let change = bytes.wrapping_sub(self.held.replace(bytes));
+            self.pool.used.fetch_add(change, Relaxed).wrapping_add(change)
+        };
         if used > self.pool.limit {
             // At once, so that two queries do not both fail for each other's sake.
             self.release();
@@ -105,5 +117,21 @@ impl Drop for QueryBudget {
 impl Drop for Cancel {
     fn drop(&mut self) {
         self.0.store(true, Relaxed);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn work_that_gives_way_never_fails_a_query() {
+        let (pool, deadline) = (MemoryPool::new(100), Instant::now() + Duration::from_secs(600));
+        let background = QueryBudget::giving_way(pool.clone(), deadline);
+        let query = QueryBudget::new(pool, deadline);
+        let outcomes = [background.hold(60), query.hold(70), background.hold(60)];
+        assert_eq!(outcomes, [Ok(()), Ok(()), Err(QueryError::Crowded)]);
     }
 }

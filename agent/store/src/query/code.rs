@@ -12,11 +12,12 @@ pub(super) struct SegmentCode<'a> {
     pub reader: &'a SegmentReader,
     pub rollup: Option<&'a Rollup>,
     dictionary: OnceCell<StackDictionary>,
+    memory_limit: usize,
 }
 
 impl<'a> SegmentCode<'a> {
-    pub fn new(reader: &'a SegmentReader, rollup: Option<&'a Rollup>) -> Self {
-        Self { reader, rollup, dictionary: OnceCell::new() }
+    pub fn new(reader: &'a SegmentReader, rollup: Option<&'a Rollup>, memory_limit: usize) -> Self {
+        Self { reader, rollup, dictionary: OnceCell::new(), memory_limit }
     }
 
     pub fn dictionary(&self, hold: Hold) -> Result<&StackDictionary, AttemptError> {
@@ -33,17 +34,18 @@ impl<'a> SegmentCode<'a> {
     }
 
     /// See [`StackDictionary::fingerprints`]. It is empty if they would have to be made for the sake of a
-    /// few `wanted` stacks.
+    /// few `wanted` stacks, or in more than half of the query's memory.
     pub fn fingerprints(&self, wanted: usize, hold: Hold) -> Result<Vec<u64>, AttemptError> {
         let stored = self.rollup.map(Rollup::fingerprints).transpose();
         if let Some(stored) = stored.map_err(AttemptError::Rollup)?.flatten() {
             return Ok(stored);
         }
         let dictionary = self.dictionary(hold)?;
-        if wanted < dictionary.stacks() / 4 {
+        let bytes = dictionary.memory_with_fingerprints();
+        if wanted < dictionary.stacks() / 4 || bytes > self.memory_limit / 2 {
             return Ok(Vec::new());
         }
-        hold(2 * dictionary.memory())?;
+        hold(bytes)?;
         Ok(dictionary.fingerprints())
     }
 

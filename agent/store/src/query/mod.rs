@@ -97,7 +97,8 @@ struct Attempt<'a> {
     budget: &'a QueryBudget,
     /// The segments that failed in earlier attempts. Their time is a gap.
     skipped: Vec<PathBuf>,
-    without_rollups: bool,
+    /// Those whose rollups did.
+    without_rollups: Vec<PathBuf>,
     reading: PathBuf,
 }
 
@@ -118,7 +119,7 @@ impl Store {
                 Err(AttemptError::Rollup(error)) => {
                     tracing::info!("summing up {} again: {error}", attempt.reading.display());
                     self.note_rollup(&attempt.reading, RollupState::Lacking);
-                    attempt.without_rollups = true;
+                    attempt.without_rollups.push(attempt.reading.clone());
                     continue;
                 }
             };

@@ -79,10 +79,11 @@ impl Attempt<'_> {
             let batches = Vec::from_iter(
                 batches.map(|it| &it.singles).filter(|_| from < selection.range.end),
             );
-            let is_rolled_up = segment.rollup == RollupState::Ready && !self.without_rollups;
+            let is_rolled_up = segment.rollup == RollupState::Ready
+                && !self.without_rollups.contains(&self.reading);
             let rollup = is_rolled_up.then(|| Rollup::open(&self.reading, &reader));
             let rollup = rollup.transpose().map_err(AttemptError::Rollup)?;
-            let code = SegmentCode::new(&reader, rollup.as_ref());
+            let code = SegmentCode::new(&reader, rollup.as_ref(), self.budget.limit());
             let scan = SegmentScan { code, selection: &selection, keep, budget: self.budget };
             scan.run((from, &batches), collector, &mut scanned)?;
             if segment.has_failed {

@@ -33,11 +33,16 @@ const SUMMED: [Level; 2] = [Level::ByName, Level::ByContainer];
 pub(super) fn build(path: &Path, limit: u64, budget: &QueryBudget) -> Result<(), AttemptError> {
     let hold = |bytes| budget.hold(bytes).map_err(AttemptError::from);
     let reader = SegmentReader::open(path)?;
-    // Making fingerprints takes as much again.
-    let fingerprints = reader.code(|bytes| hold(2 * bytes))?.fingerprints();
+    let code = reader.code(hold)?;
+    let has_room = code.memory_with_fingerprints() <= budget.limit();
+    hold(if has_room { code.memory_with_fingerprints() } else { 0 })?;
+    let (stacks, fingerprints) =
+        (code.stacks(), if has_room { code.fingerprints() } else { Vec::new() });
+    drop(code);
     let fixed = 2 * size_of_val(&*fingerprints);
     let mut builder = Builder::new(&reader.sets(|bytes| hold(fixed + 3 * bytes))?, limit);
-    builder.stacks = fingerprints.len();
+    builder.stacks = stacks;
+    builder.given_up.extend((!has_room).then_some(Level::Fingerprints));
 
     let mut keys = reader.keys()?;
     // A bucket has the highest of its readings, so those do not add up.
@@ -58,7 +63,7 @@ pub(super) fn build(path: &Path, limit: u64, budget: &QueryBudget) -> Result<(),
         builder.end_part(Level::ByContainer, alike)?;
     }
 
-    let Builder { sets, mut parts, stacks, .. } = builder;
+    let Builder { sets, mut parts, .. } = builder;
     let bytes = fingerprints.into_iter().flat_map(u64::to_le_bytes).collect();
     parts.push((part(Level::Fingerprints, ProfileType::Cpu, &[[0; 4]]), bytes));
     let index = (sets.records.len() + PART_BYTES * (parts.len() + 1)) as u64;

@@ -9,6 +9,8 @@ mod file;
 mod roller;
 mod sums;
 
+use std::time::Instant;
+
 pub(crate) use self::{file::Rollup, roller::Roller};
 
 /// Whether a segment has a rollup.
@@ -16,8 +18,8 @@ pub(crate) use self::{file::Rollup, roller::Roller};
 pub(crate) enum RollupState {
     Lacking,
     Ready,
-    /// It is not tried again until the next start.
-    Failed,
+    /// It could not be made, and is tried again at this time.
+    Failed(Instant),
 }
 
 /// A smaller segment is read quickly enough.

@@ -15,6 +15,7 @@ use crate::{
 
 /// After an upgrade every segment lacks one. With this between them, they take little of a CPU.
 const PAUSE: Duration = Duration::from_secs(60);
+const RETRY_AFTER: Duration = Duration::from_secs(1800);
 const TIME_LIMIT: Duration = Duration::from_secs(600);
 /// Behind the host's own work.
 const NICENESS: i32 = 10;
@@ -36,12 +37,15 @@ impl Roller {
     pub fn tend(&mut self, store: &Store) {
         self.running.take_if(|(_, thread)| thread.is_finished());
         let now = Instant::now();
-        if now < self.next || self.running.is_some() || store.next_to_roll_up().is_none() {
+        if now < self.next || self.running.is_some() {
             return;
         }
         self.next = now + PAUSE;
+        if store.next_to_roll_up().is_none() {
+            return;
+        }
         let (store, budget) =
-            (store.clone(), QueryBudget::new(self.pool.clone(), now + TIME_LIMIT));
+            (store.clone(), QueryBudget::giving_way(self.pool.clone(), now + TIME_LIMIT));
         let cancel = budget.cancel_on_drop();
         let thread = thread::Builder::new().name("cairn-rollup".into()).spawn(move || {
             let _ = rustix::process::nice(NICENESS);
@@ -65,23 +69,18 @@ impl Store {
     /// there was one. A [`WriterThread`](crate::WriterThread) does this by itself.
     pub fn roll_up(&self, budget: &QueryBudget) -> bool {
         let Some((path, limit)) = self.next_to_roll_up() else { return false };
-        let state = match build(&path, limit, budget) {
-            Ok(()) => RollupState::Ready,
-            Err(AttemptError::Query(QueryError::Crowded | QueryError::Cancelled)) => {
-                RollupState::Lacking
-            }
+        let built = build(&path, limit, budget);
+        let failed = RollupState::Failed(Instant::now() + RETRY_AFTER);
+        let state = if built.is_ok() { RollupState::Ready } else { failed };
+        match built {
+            Ok(()) | Err(AttemptError::Query(QueryError::Crowded | QueryError::Cancelled)) => {}
             Err(AttemptError::Segment(error @ segment::SegmentError::Damaged(_))) => {
-                self.note_failure(&path, error);
-                RollupState::Failed
+                self.note_failure(&path, error)
             }
             Err(error) => {
-                let path = path.display();
-                tracing::warn!(
-                    "queries of {path} will be slower, as it cannot be summed up: {error}"
-                );
-                RollupState::Failed
+                tracing::warn!("cannot make the rollup of {} for now: {error}", path.display())
             }
-        };
+        }
         if !self.note_rollup(&path, state) {
             // Retention has taken the segment meanwhile.
             let _ = fs::remove_file(segment::rollup(&path));
@@ -101,18 +100,22 @@ impl Store {
             .is_some()
     }
 
-    /// The segment, and the bytes that its rollup may take. No history is given up for those.
+    /// The segment, and the bytes that its rollup may take: only what the store has not used or set aside.
     fn next_to_roll_up(&self) -> Option<(PathBuf, u64)> {
-        let catalog = self.catalog();
-        let lacking = catalog.segments.iter().rfind(|it| {
-            it.is_sealed && it.rollup == RollupState::Lacking && allowance(it.bytes) > 0
-        })?;
-        let (path, wanted) = (lacking.path.clone(), allowance(lacking.bytes));
+        let (catalog, now) = (self.catalog(), Instant::now());
+        let lacking = catalog.segments.iter().filter(|it| match it.rollup {
+            _ if !it.is_sealed || allowance(it.bytes) == 0 => false,
+            RollupState::Failed(until) => until <= now,
+            state => state == RollupState::Lacking,
+        });
+        let lacking = Vec::from_iter(lacking.map(|it| (it.path.clone(), allowance(it.bytes))));
         let active = catalog.segments.iter().filter(|it| it.open_from.is_some());
         let (used, reserved) = (catalog.bytes(), active.map(|it| allowance(it.bytes)).sum::<u64>());
         drop(catalog);
-        let allowed = retention::allowed(self.settings(), used, self.directory().disk().ok()?);
-        let room = allowed.into_iter().min()?.saturating_sub(used + reserved);
-        (room >= wanted / 2).then_some((path, room.min(wanted)))
+        let disk = lacking.first().and_then(|_| self.directory().disk().ok())?;
+        let allowed = retention::allowed(self.settings(), used, disk).into_iter().min()?;
+        let room = allowed.saturating_sub(used + reserved);
+        let (path, wanted) = lacking.into_iter().rfind(|(_, wanted)| room >= wanted / 2)?;
+        Some((path, room.min(wanted)))
     }
 }
