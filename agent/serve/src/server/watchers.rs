@@ -2,7 +2,10 @@
 
 use std::{
     pin::Pin,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
     task::{Context, Poll, Waker},
 };
 
@@ -22,9 +25,9 @@ const QUEUE_BYTES: usize = 2 << 20;
 /// A message takes no more samples once it is this large.
 const MESSAGE_BYTES: usize = 64 << 10;
 
-/// The open `Watch` calls. Clones share them.
+/// The open `Watch` calls, and their number. Clones share them.
 #[derive(Clone, Default)]
-pub struct Watchers(Arc<Mutex<WatcherList>>);
+pub struct Watchers(Arc<Mutex<WatcherList>>, Arc<AtomicUsize>);
 
 #[derive(Default)]
 struct WatcherList {
@@ -56,10 +59,8 @@ pub struct Subscription {
 impl Watchers {
     /// Watchers whose queues share `bytes` evenly.
     pub fn within(bytes: usize) -> Self {
-        Self(Arc::new(Mutex::new(WatcherList {
-            memory_limit: Some(bytes),
-            ..WatcherList::default()
-        })))
+        let list = WatcherList { memory_limit: Some(bytes), ..WatcherList::default() };
+        Self(Arc::new(list.into()), Arc::default())
     }
 
     /// The end of a pipeline that feeds these watchers.
@@ -90,9 +91,9 @@ impl Watchers {
         }
     }
 
-    /// How many calls are open.
+    /// How many calls are open. It takes no lock, since the thread that drains the rings asks.
     pub fn count(&self) -> usize {
-        lock(&self.0).watchers.len()
+        self.1.load(Relaxed)
     }
 
     /// The bytes in all queues.
@@ -117,6 +118,7 @@ impl Watchers {
         let inbox = Inbox { queue: WatchQueue::new(QUEUE_BYTES), reader: None, closed: false };
         let watcher = Arc::new(Watcher { profile_type, matchers, inbox: Mutex::new(inbox) });
         list.watchers.push(watcher.clone());
+        self.1.fetch_add(1, Relaxed);
         Ok(Subscription { watcher, all: self.clone() })
     }
 
@@ -175,6 +177,7 @@ impl Stream for Subscription {
 impl Drop for Subscription {
     fn drop(&mut self) {
         lock(&self.all.0).watchers.retain(|watcher| !Arc::ptr_eq(watcher, &self.watcher));
+        self.all.1.fetch_sub(1, Relaxed);
     }
 }
 
