@@ -6,8 +6,7 @@ use std::{
 };
 
 use cairn_profile::{
-    Labels, Profile, ProfileType, Summary, WaitingFor, Weight, Weights,
-    functions::{self, Cost},
+    FunctionCost, Labels, Profile, ProfileType, Ranking, Summary, WaitingFor, Weight, Weights,
     places,
 };
 
@@ -32,19 +31,36 @@ pub(super) fn write(whole: &Profile, options: TableOptions, out: &mut dyn Write)
     if rest.is_some() {
         writeln!(out, "{}", set_aside(whole))?;
     }
-    let (profile, rows) = (rest.as_ref().unwrap_or(whole), options.rows.unwrap_or(ROWS));
-    if profile.entries().len() == 0 {
+    let profile = rest.as_ref().unwrap_or(whole);
+    write_tables(profile, &Ranking::of(profile, options.rows.unwrap_or(ROWS)), options, out)
+}
+
+/// The same for CPU time that an agent has ranked. `profile` need have no entries.
+pub fn write_ranked(profile: &Profile, ranking: &Ranking, out: &mut dyn Write) -> io::Result<()> {
+    summary::heading(profile).iter().try_for_each(|line| writeln!(out, "{line}"))?;
+    write_tables(profile, ranking, TableOptions::default(), out)
+}
+
+fn write_tables(
+    profile: &Profile,
+    ranking: &Ranking,
+    options: TableOptions,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    if ranking.functions.is_empty() {
         return Ok(());
     }
     if !profile.group_by.is_empty() {
         let names = Vec::from_iter(profile.group_by.iter().map(String::as_str));
-        write_groups(profile, (&names, &functions::groups(profile)), rows, out)?;
+        let groups = (ranking.groups.iter())
+            .map(|(values, weights)| (values.iter().map(String::as_str).collect(), *weights));
+        write_groups(profile, (&names, &Vec::from_iter(groups)), ranking.groups_omitted, out)?;
     }
     if profile.summary.profile_type != ProfileType::Cpu {
         write_places(profile, options.rows.unwrap_or(PLACES), out)?;
     }
     resident::write(&profile.summary.resident, out)?;
-    write_functions(profile, rows, out)
+    write_functions(profile, ranking, out)
 }
 
 /// Says how much idle waiting there is, of each kind.
@@ -94,7 +110,8 @@ fn amount(profile_type: ProfileType, weight: Weight) -> String {
 }
 
 fn write_places(profile: &Profile, rows: usize, out: &mut dyn Write) -> io::Result<()> {
-    let places = places::heaviest(profile);
+    let mut places = places::heaviest(profile);
+    let omitted = places.drain(rows.min(places.len())..).len();
     let texts = Vec::from_iter(places.iter().map(|(place, _)| place.functions.join(" < ")));
     let groups = places
         .iter()
@@ -105,18 +122,17 @@ fn write_places(profile: &Profile, rows: usize, out: &mut dyn Write) -> io::Resu
     write_groups(
         profile,
         (&[kind, "PROCESS", "IN < CALLED BY"], &Vec::from_iter(groups)),
-        rows,
+        omitted,
         out,
     )
 }
 
 fn write_groups(
     profile: &Profile,
-    (names, groups): (&[&str], &[(Vec<&str>, Weights)]),
-    rows: usize,
+    (names, shown): (&[&str], &[(Vec<&str>, Weights)]),
+    omitted: usize,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let shown = &groups[..groups.len().min(rows)];
     let widths = names.iter().enumerate().map(|(column, name)| {
         width(shown.iter().map(|(values, _)| values[column]).chain([*name]), WIDEST_LABEL)
     });
@@ -139,13 +155,11 @@ fn write_groups(
         };
         writeln!(out, "{numbers}  {}", columns(values))?;
     }
-    write_rest(groups.len() - shown.len(), out)
+    write_rest(omitted, out)
 }
 
-fn write_functions(profile: &Profile, rows: usize, out: &mut dyn Write) -> io::Result<()> {
-    let costs = functions::hottest(profile);
-    let shown = &costs[..costs.len().min(rows)];
-    let places: Vec<_> = shown.iter().map(|cost| cost.function.place()).collect();
+fn write_functions(profile: &Profile, ranking: &Ranking, out: &mut dyn Write) -> io::Result<()> {
+    let places = Vec::from_iter(ranking.functions.iter().map(FunctionCost::place));
     let width = width(places.iter().map(String::as_str).chain(["FILE"]), WIDEST_FILE);
     let profile_type = profile.summary.profile_type;
     let comparison = Comparison::of(profile);
@@ -159,7 +173,9 @@ fn write_functions(profile: &Profile, rows: usize, out: &mut dyn Write) -> io::R
         Some(it) => it.headings(&["SELF", "TOTAL"]).join("\n"),
     };
     writeln!(out, "\n{numbers}  {:width$}  FUNCTION", "FILE")?;
-    for (&Cost { ref function, own, total }, place) in shown.iter().zip(&places) {
+    for (&FunctionCost { ref function, own, total, .. }, place) in
+        ranking.functions.iter().zip(&places)
+    {
         match &comparison {
             None => {
                 let [own_share, total_share] =
@@ -169,9 +185,8 @@ fn write_functions(profile: &Profile, rows: usize, out: &mut dyn Write) -> io::R
             }
             Some(it) => write!(out, "{}  {}{}", it.amounts(own), it.amounts(total), it.scaled(own)),
         }?;
-        let (title, suffix) = (function.title(), function.kind.mark(function.inlined));
-        let name = printable(&title);
+        let (name, suffix) = (printable(&function.name), function.kind.mark(function.inlined));
         writeln!(out, "  {:width$}  {name}{suffix}", cell(place))?;
     }
-    write_rest(costs.len() - shown.len(), out)
+    write_rest(ranking.functions_omitted, out)
 }

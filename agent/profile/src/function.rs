@@ -1,8 +1,8 @@
 //! Which frames are of one function.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, hash::BuildHasher};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, fast::RandomState};
 
 use super::{Dictionary, Frame, FrameKind, Profile, Weight, frame::title};
 
@@ -46,6 +46,56 @@ impl<'a> FunctionKey<'a> {
     }
 }
 
+/// All that a frame says about which function it is of. What it does not know is empty.
+#[derive(Clone, Copy)]
+pub struct Definition<'a> {
+    /// As in the frame.
+    pub name: &'a str,
+    /// What kind of code it is.
+    pub kind: FrameKind,
+    /// Whether it is an inlined call.
+    pub inlined: bool,
+    /// The name of the file that holds its code.
+    pub module: &'a str,
+    /// The build ID of that.
+    pub build_id: &'a str,
+    /// The source file that defines it.
+    pub file: &'a str,
+}
+
+impl<'a> Definition<'a> {
+    /// Samples without frames count for this, so that shares of self time add up.
+    pub const NO_FRAMES: Self = Self {
+        name: "[unknown]",
+        kind: FrameKind::Native,
+        inlined: false,
+        module: "",
+        build_id: "",
+        file: "",
+    };
+
+    fn of(frame: &'a Frame) -> Self {
+        let (module, build_id) =
+            frame.module.as_ref().map_or(("", ""), |it| (&*it.name, &*it.build_id));
+        let file = frame.function_file.as_deref().or(frame.file.as_deref()).unwrap_or_default();
+        Self { name: &frame.name, kind: frame.kind, inlined: frame.inlined, module, build_id, file }
+    }
+
+    /// Each unit spells a header's path from its own directory, as `src/io/../list.h`.
+    pub fn without_detours(path: &str) -> Cow<'_, str> {
+        if !path.contains("/../") {
+            return path.into();
+        }
+        let mut parts = Vec::new();
+        for part in path.split('/') {
+            if part != ".." || parts.pop_if(|last| !matches!(*last, "" | "." | "..")).is_none() {
+                parts.push(part);
+            }
+        }
+        parts.join("/").into()
+    }
+}
+
 /// The functions of a profile.
 pub struct FunctionIndex<'a> {
     /// By number. Those that were found to be another one have no frames.
@@ -76,17 +126,27 @@ impl<'a> FunctionIndex<'a> {
 
     /// Sorts the frames of `profile` into functions.
     pub fn of_whole_functions(profile: &'a Profile) -> Self {
-        let mut functions = Self::by_files(profile);
-        let mut counts = HashMap::<_, u32>::default();
-        functions.all.iter().for_each(|it| *counts.entry(it.name).or_default() += 1);
-        // Only those that share a name are worth sorting.
-        let mut order = Vec::from_iter(
-            (0..functions.all.len()).filter(|&it| counts[functions.all[it].name] > 1),
-        );
+        let definitions = profile.frames().iter().map(|frame| Definition::of(frame));
+        Self::of_definitions(definitions, profile.base.as_ref().map(|_| profile))
+    }
+
+    /// The same for the frames with these `definitions`, which may be those of a `difference`.
+    pub(super) fn of_definitions(
+        definitions: impl Iterator<Item = Definition<'a>> + Clone,
+        difference: Option<&Profile>,
+    ) -> Self {
+        let mut functions = Self::by_files(definitions);
+        // Only those that share a name are worth sorting by their texts.
+        let hasher = RandomState::default();
+        let hashes = functions.all.iter().map(|it| hasher.hash_one(it.name));
+        let mut hashes = Vec::from_iter(hashes.zip(0..));
+        hashes.sort_unstable();
+        let shared = hashes.chunk_by(|a, b| a.0 == b.0).filter(|alike| alike.len() > 1);
+        let mut order = Vec::from_iter(shared.flatten().map(|(_, number): &(_, usize)| *number));
         order.sort_unstable_by_key(|&number| &functions.all[number]);
         let groups = order.chunk_by(|&a, &b| functions.all[a].is_namesake_of(&functions.all[b]));
         let groups: Vec<_> = groups.filter(|group| group.len() > 1).collect();
-        let mut sides = functions.sides(profile);
+        let mut sides = functions.sides(difference);
         let mut same_as: Vec<usize> = (0..functions.all.len()).collect();
         for group in groups {
             let mut namesakes = Namesakes {
@@ -96,7 +156,7 @@ impl<'a> FunctionIndex<'a> {
                 same_as: &mut same_as,
             };
             namesakes.join_those_without_debug_data();
-            if profile.base.is_some() {
+            if difference.is_some() {
                 namesakes.match_sides();
             }
             for (number, end) in namesakes.file_ends() {
@@ -111,34 +171,36 @@ impl<'a> FunctionIndex<'a> {
         functions
     }
 
-    fn by_files(profile: &'a Profile) -> Self {
-        let file_of = |frame: &'a Frame| frame.function_file.as_deref().or(frame.file.as_deref());
+    fn by_files(definitions: impl Iterator<Item = Definition<'a>> + Clone) -> Self {
         // A Go program has one function of a name, but a package's `init` has lines from all its files.
         let mut go_files = HashMap::default();
-        for frame in profile.frames().iter().filter(|frame| frame.kind == FrameKind::Go) {
-            let first = go_files.entry((&frame.name, &frame.module)).or_insert(file_of(frame));
-            *first = file_of(frame).min(*first);
+        for it in definitions.clone().filter(|it| it.kind == FrameKind::Go) {
+            let file = Definition::without_detours(it.file);
+            let first = go_files.entry([it.name, it.module, it.build_id]).or_insert(file.clone());
+            *first = file.min(first.clone());
         }
         let mut all = Dictionary::default();
-        let of_frame = profile.frames().iter().map(|frame| {
-            let Frame { name, kind, inlined, module, .. } = &**frame;
-            let file =
-                if *kind == FrameKind::Go { go_files[&(name, module)] } else { file_of(frame) };
-            all.index(FunctionKey {
-                name,
-                kind: *kind,
-                inlined: *inlined,
-                module: module.as_ref().map_or("", |module| &module.name),
-                file: without_detours(file.unwrap_or_default()),
-                ..FunctionKey::default()
-            })
-        });
+        let of_frame =
+            definitions.map(|Definition { name, kind, inlined, module, build_id, file }| {
+                let file = match kind {
+                    FrameKind::Go => go_files[&[name, module, build_id]].clone(),
+                    _ => Definition::without_detours(file),
+                };
+                all.index(FunctionKey {
+                    name,
+                    kind,
+                    inlined,
+                    module,
+                    file,
+                    ..FunctionKey::default()
+                })
+            });
         Self { of_frame: of_frame.collect(), all: all.into_values() }
     }
 
-    fn sides(&self, profile: &Profile) -> Vec<Sides> {
+    fn sides(&self, difference: Option<&Profile>) -> Vec<Sides> {
         let mut sides = vec![0; self.all.len()];
-        for entry in profile.entries().filter(|_| profile.base.is_some()) {
+        for entry in difference.iter().flat_map(|it| it.entries()) {
             let side = |weight: Weight, side| if weight == Weight::default() { 0 } else { side };
             let both = side(entry.weights.base, BASE) | side(entry.weights.selected, SELECTION);
             for frame in entry.frames.innermost_first() {
@@ -261,18 +323,4 @@ fn by_likeness<'s>(
         .map(|pair| pair[0].0.iter().zip(&pair[1].0).take_while(|(a, b)| a == b).count());
     let alike = [0].into_iter().chain(alike).chain([0]).collect();
     (sorted.into_iter().map(|(_, number)| number).collect(), alike)
-}
-
-/// Each unit spells a header's path from its own directory, as `src/io/../list.h`.
-fn without_detours(path: &str) -> Cow<'_, str> {
-    if !path.contains("/../") {
-        return path.into();
-    }
-    let mut parts = Vec::new();
-    for part in path.split('/') {
-        if part != ".." || parts.pop_if(|last| !matches!(*last, "" | "." | "..")).is_none() {
-            parts.push(part);
-        }
-    }
-    parts.join("/").into()
 }

@@ -4,7 +4,7 @@
 #![forbid(unsafe_code)]
 
 mod builds;
-mod costs;
+pub mod costs;
 mod counters;
 mod cpu_list;
 mod derived;
@@ -13,7 +13,6 @@ mod difference;
 mod frame;
 mod function;
 mod function_pattern;
-pub mod functions;
 mod label_list;
 mod labels;
 mod library;
@@ -28,6 +27,7 @@ pub mod pod_labels;
 mod profile_type;
 mod profile_types;
 pub mod quotes;
+mod ranking;
 mod reason;
 mod recorder;
 mod regression;
@@ -48,7 +48,7 @@ pub use self::{
     dictionary::Dictionary,
     difference::{Base, Normalization},
     frame::{Frame, FrameKind, Module},
-    function::{FunctionIndex, FunctionKey},
+    function::{Definition, FunctionIndex, FunctionKey},
     function_pattern::FunctionPattern,
     label_list::LabelList,
     labels::Labels,
@@ -58,6 +58,7 @@ pub use self::{
     merged::{LabelSet, Moment, Profile, ProfileEntry},
     profile_type::ProfileType,
     profile_types::{ProfileTypes, TypeCounts},
+    ranking::{DefinitionCost, FunctionCost, Ranking},
     reason::Reason,
     recorder::Recorder,
     regression::Growth,

@@ -146,18 +146,19 @@ impl TreeCopier {
         Self { copies: vec![0; nodes], lacking: Vec::new() }
     }
 
-    /// The copy of `node`, where `root` is that of the root. `parts` gives a node's parent and frame, and
+    /// The copy of `node`, where `root` is that of the root. `nodes` are those of its tree, and
     /// `extend` adds a frame to a copy.
     #[inline]
     pub fn copy(
         &mut self,
-        (mut node, parts): (u32, impl Fn(u32) -> (u32, u32)),
+        mut node: u32,
+        nodes: &[(u32, u32)],
         root: u32,
         mut extend: impl FnMut(u32, u32) -> u32,
     ) -> u32 {
         self.lacking.clear();
         while node != ROOT && self.copies[node as usize] == 0 {
-            let (parent, frame) = parts(node);
+            let (parent, frame) = nodes[node as usize];
             self.lacking.push((std::mem::replace(&mut node, parent), frame));
         }
         let mut copy = if node == ROOT { root } else { self.copies[node as usize] - 1 };
@@ -176,7 +177,7 @@ impl TreeCopier {
         root: u32,
         extend: impl FnMut(u32, u32) -> u32,
     ) -> u32 {
-        self.copy((path.node, |node| path.tree.nodes[node as usize]), root, extend)
+        self.copy(path.node, &path.tree.nodes, root, extend)
     }
 
     /// Forgets the copies of `path`. Once that is done for each that was copied, it is as new.

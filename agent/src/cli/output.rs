@@ -7,9 +7,9 @@ use std::{
 
 use anyhow::Context;
 use cairn_formats::{
-    FormatOptions, PendingFile, ProfileFormat, TableOptions, source::SourceFinder, summary,
+    FormatOptions, PendingFile, ProfileFormat, TableOptions, source::SourceFinder, summary, top,
 };
-use cairn_profile::{Labels, Matcher, Profile};
+use cairn_profile::{Labels, Matcher, Profile, Ranking};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use super::{Usage, files::FileArgs, print::note};
@@ -51,6 +51,7 @@ pub struct Output {
     by_line: bool,
     sources: Option<SourceFinder>,
     file: Option<PendingFile>,
+    ranking: Option<Ranking>,
 }
 
 fn format_names() -> impl TypedValueParser<Value = String> {
@@ -72,7 +73,14 @@ impl OutputArgs {
         }
         let rows = self.limit.map(|rows| if rows == 0 { usize::MAX } else { rows });
         let tables = TableOptions { rows, with_idle: self.idle };
-        Ok(Output { format, tables, by_line: self.lines, sources: self.files.sources()?, file })
+        Ok(Output {
+            format,
+            tables,
+            by_line: self.lines,
+            sources: self.files.sources()?,
+            file,
+            ranking: None,
+        })
     }
 
     /// Whoever asks for a kind of wait or a function wants it, idle or not.
@@ -114,6 +122,17 @@ impl Output {
         self.format
     }
 
+    /// If it is a table of whole functions, the most rows of that.
+    pub fn rows_of_functions(&self) -> Option<usize> {
+        let is_table = self.format == ProfileFormat::Top && !self.by_line;
+        is_table.then(|| self.tables.rows.unwrap_or(top::ROWS))
+    }
+
+    /// The same with those rows, if an agent has made them.
+    pub fn with_ranking(self, ranking: Option<Ranking>) -> Self {
+        Self { ranking, ..self }
+    }
+
     /// Writes the profile, and says on stderr what it holds unless that was on stdout.
     pub fn write_and_tell(self, profile: &mut Profile) -> anyhow::Result<()> {
         let is_told = self.format.is_for_reading() && self.file.is_none();
@@ -128,7 +147,10 @@ impl Output {
     pub fn write(self, profile: &mut Profile) -> anyhow::Result<()> {
         profile.by_line = self.by_line;
         let options = FormatOptions { tables: self.tables, sources: self.sources.as_ref() };
-        let write = |out: &mut dyn Write| self.format.write_with(profile, options, out);
+        let write = |out: &mut dyn Write| match &self.ranking {
+            Some(ranking) => top::write_ranked(profile, ranking, out),
+            None => self.format.write_with(profile, options, out),
+        };
         if let Some(file) = self.file {
             return file.finish(write);
         }

@@ -3,8 +3,12 @@
 use std::{process::ExitCode, time::SystemTime};
 
 use cairn_formats::ProfileFormat;
-use cairn_profile::Labels;
-use cairn_serve::question::{self, ComparisonArgs, SelectionArgs};
+use cairn_profile::{Labels, ProfileType};
+use cairn_proto::v1::QueryFormat;
+use cairn_serve::{
+    client::Rankable,
+    question::{self, ComparisonArgs, SelectionArgs},
+};
 
 use super::{
     Usage, ask::ask, connection::ConnectionArgs, debuginfod::DebuginfodArgs, files::FileArgs,
@@ -61,8 +65,14 @@ pub fn run(mut args: QueryArgs) -> anyhow::Result<ExitCode> {
             .group_by
             .extend([Labels::HOST, Labels::PID, Labels::TID, Labels::THREAD].map(String::from));
     }
-    ask(&args.connection, (request, namer.as_ref()), |profile| {
-        output.write_and_tell(profile)?;
+    // The other types' tables have places, and a difference has its builds lined up: both need the stacks.
+    let is_plain = args.question.profile_type == ProfileType::Cpu && request.base.is_none();
+    let rows = output.rows_of_functions().filter(|_| is_plain);
+    request.limit = rows.map_or(0, |rows| rows.try_into().unwrap_or(u32::MAX));
+    request.set_format(if rows.is_some() { QueryFormat::Top } else { QueryFormat::Stacks });
+    ask(&args.connection, (Rankable(request), namer.as_ref()), |answer| {
+        let profile = &mut answer.profile;
+        output.with_ranking(answer.ranking.take()).write_and_tell(profile)?;
         note_if_empty("selection", &profile.summary);
         profile.base.iter().for_each(|base| note_if_empty("base", &base.summary));
         Ok(())

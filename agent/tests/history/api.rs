@@ -63,7 +63,8 @@ async fn the_top_functions_come_with_their_base_and_groups() {
         ..Default::default()
     };
     let messages = query(&mut served.address.connect().await.unwrap(), request).await.unwrap();
-    let [head, rows] = &messages[..] else { panic!("{messages:?}") };
+    let [head, rows, last] = &messages[..] else { panic!("{messages:?}") };
+    assert_eq!((last.functions_omitted, last.groups_omitted), (1, 0));
     assert_eq!((head.base_scale, head.base_summary.as_ref().unwrap().samples), (0.5, 2));
     let samples = |weight: Option<v1::Weight>| weight.unwrap().samples;
     let functions = rows.functions.iter().map(|it| {

@@ -67,6 +67,21 @@ fn whole_hours_need_no_bucket_unless_a_pid_is_asked_for() {
 }
 
 #[test]
+fn the_hottest_functions_of_a_whole_segment_need_no_bucket() {
+    let directory = tempdir().unwrap();
+    fill(directory.path());
+    let (store, _writer) = open(directory.path());
+    roll_up(&store);
+    let segment = rusqlite::Connection::open(&files(directory.path(), "segments")[0]).unwrap();
+    segment.execute_batch("UPDATE buckets SET totals = x'00', stacks = x'00'").unwrap();
+    let (_, ranking) = store.ranking(&(at(0)..at(7200)).into(), &[], 9, &budget()).unwrap();
+    let rows = (ranking.functions.iter())
+        .map(|it| (&*it.function.name, it.own.selected.samples, it.total.selected.samples));
+    assert_eq!(Vec::from_iter(rows), [("f", 2, 2), ("main", 1, 4), ("g", 1, 1)]);
+    assert!(store.status().damaged.is_empty());
+}
+
+#[test]
 fn every_type_has_the_answers_of_its_buckets() {
     let directory = tempdir().unwrap();
     let settings = StoreSettings { types: "all".parse().unwrap(), ..settings(directory.path()) };

@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use cairn_profile::{
-    Frame, FrameKind, Labels, Module, Normalization, Profile, ProfileType, Reason, Sample, Stack,
-    Weight, Weights,
+    Frame, FrameKind, Labels, Module, Normalization, Profile, ProfileType, Ranking, Reason, Sample,
+    Stack, Weight, Weights,
 };
 use cairn_store::{Selection, Store, StoreSettings};
 use proptest::{collection::vec, prelude::*, sample::select, test_runner::RngSeed};
@@ -70,6 +70,14 @@ impl Asked {
 fn frame() -> impl Strategy<Value = Arc<Frame>> {
     let names = select(&["main", "read", "leaf", "", "</script>;\n\0名"][..]);
     let plain = names.clone().prop_map(|name| Frame::new(name, FrameKind::Native));
+    let namesakes =
+        (select(&["", "a.c", "x/../a.c", "b.c"][..]), any::<bool>()).prop_map(|(file, is_go)| {
+            Frame {
+                module: Some(Module::new("app", "1").into()),
+                file: (!file.is_empty()).then(|| file.into()),
+                ..Frame::new("init", if is_go { FrameKind::Go } else { FrameKind::Native })
+            }
+        });
     let kinds = select(&[FrameKind::Native, FrameKind::Kernel, FrameKind::Jit][..]);
     let detailed = (names, kinds, any::<[bool; 4]>(), select(&[0, 7, u32::MAX][..])).prop_map(
         |(name, kind, has, line)| Frame {
@@ -81,7 +89,7 @@ fn frame() -> impl Strategy<Value = Arc<Frame>> {
             ..Frame::new(name, kind)
         },
     );
-    prop_oneof![4 => plain, 1 => detailed].prop_map(Arc::new)
+    prop_oneof![4 => plain, 1 => detailed, 2 => namesakes].prop_map(Arc::new)
 }
 
 fn sample() -> impl Strategy<Value = Sample> {
@@ -180,6 +188,12 @@ fn check(store: &Store, all: &[Sample], asked: &Asked, base: &Asked, by: &str) {
         selected().filter_map(|it| it.stack.incomplete()).count() as u64
     );
     assert_eq!(summary.range, Some(at(asked.seconds().start)..at(asked.seconds().end)));
+
+    for (group_by, limit) in [(&names[..0], usize::MAX), (&names[..], 2)] {
+        let profile = store.profile(&selection, None, group_by, &budget()).unwrap();
+        let ranked = store.ranking(&selection, group_by, limit, &budget()).unwrap();
+        assert_eq!(ranked, (summary.clone(), Ranking::of(&profile, limit)));
+    }
 
     let list = store.labels(&selection, Some(by), usize::MAX, &budget()).unwrap();
     assert_eq!((BTreeMap::from_iter(list.values), &list.summary), (values.clone(), summary));

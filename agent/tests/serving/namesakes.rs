@@ -1,9 +1,7 @@
 //! Functions of one name in several files.
 
 use cairn_formats::ProfileFormat;
-use cairn_profile::{
-    Base, Frame, FrameKind, LabelSet, Module, Profile, Weight, Weights, functions::hottest,
-};
+use cairn_profile::{Base, Frame, FrameKind, LabelSet, Module, Profile, Ranking, Weight, Weights};
 
 use crate::{
     fed::{frame, profile_of, sample_of, text},
@@ -29,10 +27,12 @@ fn profile(leaves: &[Frame]) -> Profile {
 
 /// The place of each `run`, with its samples in the base and in the selection.
 fn rows(profile: &Profile) -> Vec<String> {
-    let costs = hottest(profile).into_iter().filter(|cost| cost.function.name == "run");
-    let rows = costs.map(|it| {
-        format!("{} {} {}", it.function.place(), it.own.base.samples, it.own.selected.samples)
-    });
+    let costs = Ranking::of(profile, usize::MAX)
+        .functions
+        .into_iter()
+        .filter(|cost| &*cost.function.name == "run");
+    let rows = costs
+        .map(|it| format!("{} {} {}", it.place(), it.own.base.samples, it.own.selected.samples));
     Vec::from_iter(std::collections::BTreeSet::from_iter(rows))
 }
 

@@ -1,8 +1,11 @@
 //! The source of the hottest functions, for a terminal.
 
-use std::io::{self, Write};
+use std::{
+    cmp::Reverse,
+    io::{self, Write},
+};
 
-use cairn_profile::{FunctionIndex, Profile, Summary, Weight, functions, lines};
+use cairn_profile::{FunctionIndex, Profile, Summary, Weight, costs, lines};
 
 use super::{Listing, Listings, SourceFinder};
 use crate::{
@@ -31,14 +34,14 @@ pub fn write(
     let mut profile = rest.unwrap_or_else(|| whole.clone());
     profile.by_line = false;
     let (profile, by_default) = (&profile, SourceFinder::by_default());
-    let (functions, costs) = (FunctionIndex::of(profile), functions::hottest(profile));
+    let functions = FunctionIndex::of(profile);
+    let costs = costs::by_class(profile, functions.all.len(), &functions.of_frame);
     let (hottest, mut listings) =
         (lines::hottest(profile, &functions), Listings::of(profile, &functions));
     let shown = &hottest[..hottest.len().min(options.rows.unwrap_or(FUNCTIONS))];
-    let by_function = foldhash::HashMap::from_iter(costs.iter().map(|it| (&it.function, it)));
     for &number in shown {
         let function = &functions.all[number as usize];
-        let cost = by_function[function];
+        let cost = costs[number as usize];
         let [own, total] = [cost.own, cost.total].map(|it| {
             let [before, after] = [it.base, it.selected].map(|it| measure(&profile.summary, it));
             match profile.base.is_some() && !profile.has_empty_base() {
@@ -56,12 +59,14 @@ pub fn write(
         }
     }
     write_rest(hottest.len() - shown.len(), out)?;
-    let unlisted = costs
-        .iter()
-        .filter(|it| it.function.file.is_empty() && it.function.kind.mark(false).is_empty());
-    let unlisted =
-        unlisted.filter(|it| share(&profile.summary, it.own.selected) >= 100.0 * NOTEWORTHY);
-    let names = Vec::from_iter(unlisted.map(|it| printable(it.function.name)));
+    let mut unlisted =
+        Vec::from_iter(functions.all.iter().zip(&costs).filter(|(function, cost)| {
+            function.file.is_empty()
+                && function.kind.mark(false).is_empty()
+                && share(&profile.summary, cost.own.selected) >= 100.0 * NOTEWORTHY
+        }));
+    unlisted.sort_by_key(|(function, cost)| (Reverse(cost.own.selected.value), *function));
+    let names = Vec::from_iter(unlisted.iter().map(|(function, _)| printable(function.name)));
     if !names.is_empty() || (hottest.is_empty() && !profile.summary.is_empty()) {
         let names = if names.is_empty() { "any function".into() } else { names.join(", ") };
         writeln!(

@@ -1,10 +1,10 @@
 //! The calls whose answers several agents can share.
 
-use cairn_profile::{LabelList, Profile, Timeline};
+use cairn_profile::{LabelList, Profile, Ranking, Timeline};
 use cairn_proto::{Client, v1};
 use tonic::{Status, Streaming};
 
-use crate::wire::{self, timeline::MAX_SERIES};
+use crate::wire::{self, profile::QueryAnswer, timeline::MAX_SERIES};
 
 /// A request to the store.
 pub trait StoreCall: Clone + Send + Sync {
@@ -62,25 +62,62 @@ impl StoreCall for v1::QueryRequest {
         rename(answer)
     }
 
-    async fn fetch(mut self, mut client: Client) -> Result<(String, Profile), Status> {
+    async fn fetch(mut self, client: Client) -> Result<(String, Profile), Status> {
         self.set_format(v1::QueryFormat::Stacks);
-        self.with_prefixes = true;
-        let (mut assembly, normalization) = (
-            wire::profile::Assembly::default(),
-            wire::profile::normalization_from(self.normalization()),
-        );
-        assembly.profile.group_by.clone_from(&self.group_by);
-        let stream = client.query(self).await?.into_inner();
-        let id = read(
-            stream,
-            |message| &message.summary,
-            |message| assembly.add(message, normalization),
-        );
-        Ok((id.await?, assembly.profile))
+        Rankable(self).fetch(client).await.map(|(id, answer)| (id, answer.profile))
     }
 
     fn merge(sum: &mut Profile, other: Profile) {
         sum.merge(&other);
+    }
+}
+
+/// A query in the top format or that of stacks. Rankings do not add up, so several agents give their stacks.
+#[derive(Clone)]
+pub struct Rankable(pub v1::QueryRequest);
+
+impl StoreCall for Rankable {
+    type Answer = QueryAnswer;
+
+    fn type_asked(&self) -> i32 {
+        self.0.profile_type
+    }
+
+    fn selections(&mut self) -> Vec<&mut v1::Selection> {
+        self.0.selections()
+    }
+
+    fn ask_for_addresses(&mut self) {
+        *self = self.for_each_of_many();
+        self.0.ask_for_addresses();
+    }
+
+    fn rename(answer: QueryAnswer, rename: impl FnOnce(Profile) -> Profile) -> QueryAnswer {
+        QueryAnswer { profile: rename(answer.profile), ..answer }
+    }
+
+    fn for_each_of_many(&self) -> Self {
+        Self(v1::QueryRequest { format: v1::QueryFormat::Stacks.into(), ..self.0.clone() })
+    }
+
+    async fn fetch(self, mut client: Client) -> Result<(String, QueryAnswer), Status> {
+        let request = v1::QueryRequest { with_prefixes: true, ..self.0 };
+        let normalization = wire::profile::normalization_from(request.normalization());
+        let mut ranking = (request.format() == v1::QueryFormat::Top).then(Ranking::default);
+        let mut assembly = wire::profile::Assembly::default();
+        assembly.profile.group_by.clone_from(&request.group_by);
+        let stream = client.query(request).await?.into_inner();
+        let add = |mut message| {
+            let group_by = &assembly.profile.group_by;
+            ranking.iter_mut().for_each(|it| wire::ranking::add(it, group_by, &mut message));
+            assembly.add(message, normalization)
+        };
+        let id = read(stream, |message| &message.summary, add).await?;
+        Ok((id, QueryAnswer { profile: assembly.profile, ranking }))
+    }
+
+    fn merge(sum: &mut QueryAnswer, other: QueryAnswer) {
+        sum.profile.merge(&other.profile);
     }
 }
 

@@ -11,7 +11,7 @@ mod servers;
 mod target;
 
 pub use self::{
-    calls::StoreCall,
+    calls::{Rankable, StoreCall},
     failure::Failure,
     gather::Gathered,
     late::{Namer, renamed},

@@ -1,11 +1,10 @@
 //! The calls of `cairn.v1.ProfilerService`.
 
-use cairn_formats::top;
 use cairn_proto::v1::{self, profiler_service_server::ProfilerService};
 use tonic::{Request, Response, Status};
 
 use super::{
-    query::{AnswerStream, Queries},
+    query::{AnswerStream, InFormat, Queries},
     status::Reporter,
     watchers::{Subscription, Watchers},
 };
@@ -48,9 +47,8 @@ impl ProfilerService for Service {
     ) -> Result<Response<Self::QueryStream>, Status> {
         let request = request.into_inner();
         let (format, id) = ((request.format(), request.with_prefixes), self.agent_id.clone());
-        let limit = if request.limit == 0 { top::ROWS } else { request.limit as usize };
-        let answer = self.queries.run(request, move |profile, parts| {
-            wire::profile::send(&profile, format, limit, &id, parts)
+        let answer = self.queries.run(InFormat(request), move |answer, parts| {
+            wire::profile::send(&answer, format, &id, parts)
         });
         answer.await.map(Response::new)
     }

@@ -3,6 +3,7 @@
 pub mod labels;
 mod parts;
 pub mod profile;
+pub mod ranking;
 mod summary;
 pub mod timeline;
 

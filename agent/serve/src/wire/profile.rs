@@ -4,13 +4,12 @@ use std::{io, sync::Arc};
 
 use cairn_formats::ProfileFormat;
 use cairn_profile::{
-    Base, LabelSet, Moment, Normalization, Profile, ROOT, TreeCopier, Weights,
-    functions::{self, Cost},
+    Base, LabelSet, Moment, Normalization, Profile, ROOT, Ranking, TreeCopier, Weights,
 };
 use cairn_proto::v1::{self, QueryFormat};
 
 use super::{
-    MessageWriter, cut, frame, frame_from, kind,
+    MessageWriter, frame, frame_from, ranking,
     summary::{TEXT_BYTES, labels, labels_from, summary, summary_from, weight, weight_from},
 };
 
@@ -19,11 +18,18 @@ type Response = v1::QueryResponse;
 /// With more, one stack could fill a message.
 const MOMENTS_PER_STACK: usize = 4096;
 
-/// Sends `profile` in `format`. `limit` is the most rows in each list of the top format.
+/// What `Query` gives.
+pub struct QueryAnswer {
+    /// With a ranking, it may lack its entries.
+    pub profile: Profile,
+    /// It has one in the top format.
+    pub ranking: Option<Ranking>,
+}
+
+/// Sends an answer in `format`, unless it is a ranking.
 pub fn send(
-    profile: &Profile,
+    QueryAnswer { profile, ranking }: &QueryAnswer,
     (format, with_prefixes): (QueryFormat, bool),
-    limit: usize,
     agent_id: &str,
     parts: &mut MessageWriter<'_, Response>,
 ) -> io::Result<()> {
@@ -34,46 +40,16 @@ pub fn send(
         base_scale: profile.base.as_ref().map_or(0.0, |_| profile.base_scale()),
         ..Response::default()
     })?;
-    match format {
-        QueryFormat::Unspecified | QueryFormat::Top => send_top(profile, limit, parts),
-        QueryFormat::Pprof => ProfileFormat::Pprof.write(profile, parts),
-        QueryFormat::Folded => ProfileFormat::Folded.write(profile, parts),
-        QueryFormat::Stacks => send_stacks(profile, with_prefixes, parts),
+    match (ranking, format) {
+        (Some(ranking), _) => ranking::send(profile, ranking, parts),
+        (None, QueryFormat::Pprof) => ProfileFormat::Pprof.write(profile, parts),
+        (None, QueryFormat::Folded) => ProfileFormat::Folded.write(profile, parts),
+        (None, _) => send_stacks(profile, with_prefixes, parts),
     }
 }
 
-fn base(profile: &Profile, weights: Weights) -> Option<v1::Weight> {
+pub(super) fn base(profile: &Profile, weights: Weights) -> Option<v1::Weight> {
     profile.base.as_ref().map(|_| weight(profile.summary.profile_type, weights.base))
-}
-
-fn send_top(
-    profile: &Profile,
-    limit: usize,
-    parts: &mut MessageWriter<'_, Response>,
-) -> io::Result<()> {
-    let costs = functions::hottest(profile).into_iter().take(limit);
-    let costs = costs.map(|Cost { function, own, total }| v1::FunctionCost {
-        function: Some(v1::Frame {
-            name: cut(function.name, TEXT_BYTES),
-            kind: kind(function.kind).into(),
-            inlined: function.inlined,
-            module: cut(function.module, TEXT_BYTES),
-            file: cut(&function.file, TEXT_BYTES),
-            ..v1::Frame::default()
-        }),
-        self_weight: Some(weight(profile.summary.profile_type, own.selected)),
-        total_weight: Some(weight(profile.summary.profile_type, total.selected)),
-        base_self_weight: base(profile, own),
-        base_total_weight: base(profile, total),
-    });
-    parts.extend(|message| &mut message.functions, costs)?;
-    let groups = functions::groups(profile).into_iter().filter(|(values, _)| !values.is_empty());
-    let groups = groups.take(limit).map(|(values, weights)| v1::GroupCost {
-        labels: labels(profile.group_by.iter().map(String::as_str).zip(values)),
-        weight: Some(weight(profile.summary.profile_type, weights.selected)),
-        base_weight: base(profile, weights),
-    });
-    parts.extend(|message| &mut message.groups, groups)
 }
 
 fn send_stacks(

@@ -39,13 +39,18 @@ impl Packer {
             )
             && blob.len() < bytes.len();
         if !is_smaller {
-            blob.clear();
-            blob.push(0);
-            blob.extend_from_slice(bytes);
+            return plain(keys, bytes);
         }
         blob.extend(checksum(keys, &blob).to_le_bytes());
         blob
     }
+}
+
+/// A blob that is not compressed.
+pub fn plain(keys: &[i64], bytes: &[u8]) -> Vec<u8> {
+    let mut blob = [&[0], bytes].concat();
+    blob.extend(checksum(keys, &blob).to_le_bytes());
+    blob
 }
 
 /// Unpacks rows, with one decompressor and one buffer for all.

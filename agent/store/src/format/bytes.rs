@@ -32,8 +32,22 @@ impl<'a> ByteReader<'a> {
         self.0.is_empty()
     }
 
-    #[inline]
+    /// Up to four bytes are read without a branch on their number, which a processor cannot foresee.
+    #[inline(always)]
     pub fn number(&mut self) -> Result<u64, Damage> {
+        let word = self.0.first_chunk().map_or(u32::MAX, |bytes| u32::from_le_bytes(*bytes));
+        let ends = !word & 0x8080_8080;
+        if ends == 0 {
+            return self.long_number();
+        }
+        self.0 = &self.0[ends.trailing_zeros() as usize / 8 + 1..];
+        let word = word & (ends ^ (ends - 1));
+        let pairs = word & 0x007f_007f | (word & 0x7f00_7f00) >> 1;
+        Ok((pairs & 0x3fff | (pairs & 0x3fff_0000) >> 2).into())
+    }
+
+    #[cold]
+    fn long_number(&mut self) -> Result<u64, Damage> {
         let mut number = 0;
         for shift in (0..64).step_by(7) {
             let &byte = self.0.split_off_first().ok_or(SHORT)?;
@@ -50,7 +64,7 @@ impl<'a> ByteReader<'a> {
     }
 
     /// The number of one of `count` earlier records.
-    #[inline]
+    #[inline(always)]
     pub fn reference(&mut self, count: usize) -> Result<u32, Damage> {
         check(self.number()?, count)
     }
@@ -76,5 +90,24 @@ pub fn check(number: u64, count: usize) -> Result<u32, Damage> {
         Ok(number as u32)
     } else {
         Err(Damage("a record refers to nothing"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_number_of_any_length_is_read_whatever_follows_it() {
+        for number in (0..64).flat_map(|bits| [(1u64 << bits) - 1, 1 << bits]) {
+            for rest in [&[][..], &[0xff; 4], &[0; 4]] {
+                let mut bytes = Vec::new();
+                put(&mut bytes, number);
+                assert!(ByteReader(&bytes[..bytes.len() - 1]).number().is_err());
+                bytes.extend(rest);
+                let mut reader = ByteReader(&bytes);
+                assert_eq!((reader.number().unwrap(), reader.0), (number, rest));
+            }
+        }
     }
 }

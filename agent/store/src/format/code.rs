@@ -16,7 +16,7 @@
 
 use std::{hash::BuildHasher, sync::Arc};
 
-use cairn_profile::{Frame, FrameKind, Module, Stack};
+use cairn_profile::{Definition, Frame, FrameKind, Module, ROOT, Stack};
 use foldhash::{HashMap, quality::RandomState};
 use twox_hash::XxHash3_64;
 
@@ -34,7 +34,6 @@ const ADDRESS: u64 = 5;
 const INLINED: u64 = 1;
 const HAS_MODULE: u64 = 2;
 const KIND_SHIFT: u32 = 2;
-const NO_NODE: u32 = u32::MAX;
 
 /// Numbers stacks, and writes the records of those that are new.
 #[derive(Default)]
@@ -141,20 +140,21 @@ struct StoredFrame {
     text_bytes: u64,
 }
 
-#[derive(Clone, Copy)]
-struct Node {
-    parent: u32,
-    frame: u32,
-}
-
 /// The frames and stacks of a segment.
-#[derive(Default)]
 pub struct StackDictionary {
     texts: Texts,
     frames: Vec<StoredFrame>,
-    nodes: Vec<Node>,
+    /// As in a [`StackTree`](cairn_profile::StackTree), so the records' first node is number 1.
+    nodes: Vec<(u32, u32)>,
     /// The innermost node of each stack.
     stacks: Vec<u32>,
+}
+
+impl Default for StackDictionary {
+    fn default() -> Self {
+        let (texts, frames, stacks) = Default::default();
+        Self { texts, frames, nodes: vec![(ROOT, 0)], stacks }
+    }
 }
 
 /// What the frames that are made from a dictionary share.
@@ -187,11 +187,9 @@ impl StackDictionary {
                     }
                 }
                 STACK => {
-                    let mut parent =
-                        cursor.optional_reference(self.nodes.len())?.unwrap_or(NO_NODE);
+                    let mut parent = cursor.reference(self.nodes.len())?;
                     for _ in 0..cursor.number()? {
-                        self.nodes
-                            .push(Node { parent, frame: cursor.reference(self.frames.len())? });
+                        self.nodes.push((parent, cursor.reference(self.frames.len())?));
                         parent = self.nodes.len() as u32 - 1;
                     }
                     self.stacks.push(parent);
@@ -212,23 +210,19 @@ impl StackDictionary {
 
     /// The numbers of a stack's frames, from the leaf.
     pub fn path(&self, stack: u32) -> impl Iterator<Item = u32> {
-        let node = |number: u32| self.nodes.get(number as usize);
-        std::iter::successors(node(self.stacks[stack as usize]), move |it| node(it.parent))
-            .map(|it| it.frame)
+        let node = |number: u32| (number != ROOT).then(|| self.nodes[number as usize]);
+        std::iter::successors(node(self.stacks[stack as usize]), move |(parent, _)| node(*parent))
+            .map(|(_, frame)| frame)
     }
 
-    /// What [`TreeCopier::copy`](cairn_profile::TreeCopier::copy) needs of a stack. To that, nodes count from 1.
-    pub fn to_copy(&self, stack: u32) -> (u32, impl Fn(u32) -> (u32, u32)) {
-        let parts = |node: u32| {
-            let Node { parent, frame } = self.nodes[node as usize - 1];
-            (parent.wrapping_add(1), frame)
-        };
-        (self.stacks[stack as usize].wrapping_add(1), parts)
+    /// The parent and the frame of each.
+    pub fn nodes(&self) -> &[(u32, u32)] {
+        &self.nodes
     }
 
-    /// How many nodes it has, with the root.
-    pub fn nodes(&self) -> usize {
-        self.nodes.len() + 1
+    /// The innermost node of each stack.
+    pub fn ends(&self) -> &[u32] {
+        &self.stacks
     }
 
     /// The bytes that it takes while [`Self::fingerprints`] are made.
@@ -239,9 +233,7 @@ impl StackDictionary {
 
     /// For each stack a hash of all that its frames say, which is the same in every segment.
     pub fn fingerprints(&self) -> Vec<u64> {
-        let hash = |words: &[u64]| XxHash3_64::oneshot(bytemuck::cast_slice(words));
-        let texts = (0..self.texts.count() as u32).map(|text| self.texts.get(text).as_bytes());
-        let texts = Vec::from_iter(texts.map(XxHash3_64::oneshot));
+        let texts = Vec::from_iter(self.texts.all().map(hash_text));
         let text = |number: Option<u32>| number.map_or(0, |number| texts[number as usize]);
         let frames = Vec::from_iter(self.frames.iter().map(|it| {
             let [module, build_id] = it.module.map_or([None; 2], |texts| texts.map(Some));
@@ -261,12 +253,40 @@ impl StackDictionary {
                 it.text_bytes,
             ])
         }));
-        let of = |nodes: &[u64], node: u32| nodes.get(node as usize).copied().unwrap_or(0);
-        let mut nodes = Vec::with_capacity(self.nodes.len());
-        for node in &self.nodes {
-            nodes.push(hash(&[of(&nodes, node.parent), frames[node.frame as usize]]));
+        let mut nodes = vec![0; self.nodes.len()];
+        for (node, &(parent, frame)) in self.nodes.iter().enumerate().skip(1) {
+            nodes[node] = hash(&[nodes[parent as usize], frames[frame as usize]]);
         }
-        self.stacks.iter().map(|node| of(&nodes, *node)).collect()
+        self.stacks.iter().map(|node| nodes[*node as usize]).collect()
+    }
+
+    /// For each frame two such hashes: of its [`Definition`], and of what that has in common with its namesakes.
+    /// Only in Go do functions depend on the build.
+    pub fn definition_fingerprints(&self) -> impl Iterator<Item = [u64; 2]> {
+        let texts = Vec::from_iter(self.texts.all().map(hash_text));
+        let mut files = HashMap::default();
+        self.frames.iter().map(move |it| {
+            let text = |number: Option<u32>| number.map_or(0, |number| texts[number as usize]);
+            let [module, build_id] = it.module.map_or([None; 2], |texts| texts.map(Some));
+            let kind = (it.kind as u64) << 1 | u64::from(it.inlined);
+            let namesakes = hash(&[text(Some(it.name)), kind, text(module)]);
+            let file = it.function_file.or(it.file).map_or(0, |file| {
+                let new = || hash_text(&Definition::without_detours(self.texts.get(file)));
+                *files.entry(file).or_insert_with(new)
+            });
+            [
+                hash(&[namesakes, file, text(build_id.filter(|_| it.kind == FrameKind::Go))]),
+                namesakes,
+            ]
+        })
+    }
+
+    pub fn definition(&self, frame: u32) -> Definition<'_> {
+        let it = &self.frames[frame as usize];
+        let text = |number: Option<u32>| number.map_or("", |number| self.texts.get(number));
+        let [module, build_id] = it.module.map_or([None; 2], |texts| texts.map(Some)).map(text);
+        let (name, file) = (text(Some(it.name)), text(it.function_file.or(it.file)));
+        Definition { name, kind: it.kind, inlined: it.inlined, module, build_id, file }
     }
 
     pub fn frame(&self, number: u32, shared: &mut FrameStrings) -> Frame {
@@ -308,12 +328,12 @@ impl StackDictionary {
         is_at: impl Fn(&str, u64) -> bool,
     ) -> Result<Vec<bool>, E> {
         let mut names = vec![None; self.texts.count()];
-        let mut nodes: Vec<bool> = Vec::with_capacity(self.nodes.len());
-        for node in &self.nodes {
+        let mut nodes = vec![false];
+        for &(parent, frame) in &self.nodes[1..] {
             let StoredFrame { name, kind, inlined, module, address, .. } =
-                self.frames[node.frame as usize];
+                self.frames[frame as usize];
             nodes.push(match names[name as usize] {
-                _ if nodes.get(node.parent as usize) == Some(&true) => true,
+                _ if nodes[parent as usize] => true,
                 _ if address > 0
                     && module.is_some_and(|[_, id]| is_at(self.texts.get(id), address)) =>
                 {
@@ -324,7 +344,7 @@ impl StackDictionary {
                 None => *names[name as usize].insert(is_wanted(self.texts.get(name))?),
             });
         }
-        Ok(self.stacks.iter().map(|&node| nodes.get(node as usize) == Some(&true)).collect())
+        Ok(self.stacks.iter().map(|&node| nodes[node as usize]).collect())
     }
 
     pub fn memory(&self) -> usize {
@@ -354,4 +374,13 @@ impl StackDictionary {
         });
         Ok(())
     }
+}
+
+fn hash(words: &[u64]) -> u64 {
+    XxHash3_64::oneshot(bytemuck::cast_slice(words))
+}
+
+/// An empty text is like none.
+fn hash_text(text: &str) -> u64 {
+    if text.is_empty() { 0 } else { XxHash3_64::oneshot(text.as_bytes()) }
 }

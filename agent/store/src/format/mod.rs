@@ -14,10 +14,12 @@ pub mod blob;
 pub mod bucket;
 pub mod bytes;
 pub mod code;
+pub mod functions;
 pub mod rollup;
 pub mod sets;
 pub mod singles;
-mod texts;
+pub mod texts;
+pub mod totals;
 
 /// Bytes that this program would not have written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]

@@ -8,14 +8,15 @@
 //!
 //! | level | a part has |
 //! |---|---|
-//! | 0, totals | the buckets of an hour: each one's time, and its [`totals`](super::bucket) after their length |
-//! | 1, by name | one bucket for an hour: its `totals` after their length, and its `stacks` |
-//! | 2, fingerprints | 8 bytes for each stack |
-//! | 3, by container | one bucket for the whole segment |
+//! | 0, totals | the [block](super::totals) of an hour |
+//! | 1, by function | the [`totals`](super::bucket) of the whole segment after their length, and its [functions](super::functions) |
+//! | 2, by name | one bucket for an hour or for the whole segment: its `totals` after their length, and its `stacks` |
+//! | 3, fingerprints | 8 bytes for each stack |
+//! | 4, by container | one bucket for the whole segment |
 
 use std::{ops::Range, time::SystemTime};
 
-use cairn_profile::{Labels, ProfileType};
+use cairn_profile::{Labels, ProfileType, spans};
 
 use super::{
     Damage,
@@ -25,25 +26,28 @@ use super::{
 use crate::{BUCKET, time};
 
 /// It rises with any change to the bytes, to a fingerprint, or to the types. Other rollups are made anew.
-pub const VERSION: i64 = 1;
+pub const VERSION: i64 = 2;
 
 /// What a part holds. Where there is no room for all, the first are worth most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Level {
     Totals,
+    ByFunction,
     ByName,
     Fingerprints,
     ByContainer,
 }
 
 impl Level {
-    pub const ALL: [Self; 4] = [Self::Totals, Self::ByName, Self::Fingerprints, Self::ByContainer];
+    pub const ALL: [Self; 5] =
+        [Self::Totals, Self::ByFunction, Self::ByName, Self::Fingerprints, Self::ByContainer];
 
     /// Whether its sets keep the values of `label`. Of the others they keep the names.
     pub fn keeps(self, label: &str) -> bool {
         const NAMING: [&str; 4] =
             [Labels::COMM, Labels::THREAD_STATE, Labels::WAITING_FOR, Labels::PAGE_KIND];
         match self {
+            Self::ByFunction => false,
             Self::ByName => NAMING.contains(&label),
             _ => ![Labels::PID, Labels::THREAD].contains(&label),
         }
@@ -65,6 +69,15 @@ pub struct Part {
 impl Part {
     pub fn span(&self) -> Range<SystemTime> {
         time::from_milliseconds(self.times[0])..time::from_milliseconds(self.times[1]) + BUCKET
+    }
+
+    pub fn meets(&self, range: &Range<SystemTime>) -> bool {
+        !spans::overlap(&self.span(), range).is_empty()
+    }
+
+    pub fn shares_buckets_with(&self, other: &Self) -> bool {
+        (self.profile_type, self.period) == (other.profile_type, other.period)
+            && self.meets(&other.span())
     }
 }
 

@@ -39,18 +39,26 @@ pub struct Texts {
 impl Texts {
     /// Reads a record, after its tag.
     pub fn read(&mut self, cursor: &mut ByteReader<'_>) -> Result<(), Damage> {
-        self.all.push_str(cursor.text()?);
+        cursor.text().map(|text| self.push(text))
+    }
+
+    pub fn push(&mut self, text: &str) {
+        self.all.push_str(text);
         self.ends.push(self.all.len());
-        Ok(())
     }
 
     pub fn count(&self) -> usize {
         self.ends.len()
     }
 
+    #[inline]
     pub fn get(&self, number: u32) -> &str {
         let start = number.checked_sub(1).map_or(0, |previous| self.ends[previous as usize]);
         &self.all[start..self.ends[number as usize]]
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &str> {
+        (0..self.count() as u32).map(|number| self.get(number))
     }
 
     pub fn memory(&self) -> usize {

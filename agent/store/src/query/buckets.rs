@@ -7,16 +7,20 @@ use std::{
 
 use cairn_profile::Weight;
 
-use super::collector::{Collector, Hit, Scanned, SegmentView};
+use super::{
+    collector::{Collector, Hit, Scanned, SegmentView},
+    set_filter::Keys,
+};
 use crate::{
     format::{
         Damage,
         bucket::Steps,
         bytes::ByteReader,
+        functions,
         rollup::{Level, Part},
+        totals,
     },
     segment::Bucket,
-    time,
 };
 
 pub(super) fn scan<C: Collector>(
@@ -59,22 +63,44 @@ pub(super) fn scan<C: Collector>(
     Ok(())
 }
 
-/// Visits the buckets in the `contents` of `part` that start in `range`.
-pub(super) fn of_part(
+/// Goes through what the `contents` of `part` have in `range`.
+pub(super) fn scan_part<C: Collector>(
     (part, contents): (&Part, &[u8]),
     range: &Range<SystemTime>,
-    mut visit: impl FnMut(&Bucket<'_>) -> Result<(), Damage>,
+    tables: &mut SegmentView<'_>,
+    collector: &mut C,
+    scanned: &mut Scanned,
 ) -> Result<(), Damage> {
     let (&Part { profile_type, period, .. }, mut cursor) = (part, ByteReader(contents));
-    if part.level != Level::Totals {
-        let (start, totals) = (part.span().start, cursor.bytes()?);
-        return visit(&Bucket { start, profile_type, period, totals, stacks: cursor.0 });
+    let bucket = |start, totals, stacks| Bucket { start, profile_type, period, totals, stacks };
+    if part.level == Level::Totals {
+        let blocks = totals::blocks(contents, range, |span| collector.is_one_step(span))?;
+        let mut buckets = blocks.into_iter().map(|(start, totals)| bucket(start, totals, &[]));
+        return buckets.try_for_each(|bucket| scan(&bucket, tables, collector, scanned));
     }
-    while !cursor.is_empty() {
-        let (start, totals) = (time::from_milliseconds(cursor.number()? as i64), cursor.bytes()?);
-        if range.contains(&start) {
-            visit(&Bucket { start, profile_type, period, totals, stacks: &[] })?;
-        }
+    let bucket = bucket(part.span().start, cursor.bytes()?, cursor.0);
+    if part.level != Level::ByFunction {
+        return scan(&bucket, tables, collector, scanned);
     }
-    Ok(())
+    collector.add_functions(functions::decode(bucket.stacks, period)?);
+    let stacks = tables.stacks.take();
+    let scanned = scan(&bucket, tables, &mut OnlySummary, scanned);
+    tables.stacks = stacks;
+    scanned
+}
+
+struct OnlySummary;
+
+impl Collector for OnlySummary {
+    const WANTS_STACKS: bool = false;
+    type When = ();
+    type Place = ();
+
+    fn when(&self, _: SystemTime, _: Duration) {}
+    fn place(&mut self, _: Hit<'_>, _: &Keys) {}
+    fn add(&mut self, _: (&(), ()), _: u32, _: Weight) {}
+
+    fn memory(&self) -> usize {
+        0
+    }
 }

@@ -12,7 +12,7 @@ use super::{
     code::{Hold, SegmentCode},
     set_filter::{Keys, SetFilter},
 };
-use crate::format::sets::SetDictionary;
+use crate::format::{functions::FunctionSum, sets::SetDictionary};
 
 /// Samples of one set.
 #[derive(Clone, Copy)]
@@ -26,6 +26,8 @@ pub(super) struct Hit<'a> {
 pub(super) trait Collector {
     /// Whether it is told the samples by stack, or their total.
     const WANTS_STACKS: bool;
+    /// Whether sums by function can stand in for those.
+    const TAKES_FUNCTIONS: bool = false;
     /// What it needs to know of their time, and of a [`Hit`].
     type When;
     type Place: Copy;
@@ -35,6 +37,11 @@ pub(super) trait Collector {
     fn place(&mut self, hit: Hit<'_>, keys: &Keys) -> Self::Place;
     /// `stack` is a number in the segment's `StackDictionary`, or zero for a total.
     fn add(&mut self, place: (&Self::When, Self::Place), stack: u32, weight: Weight);
+    fn add_functions(&mut self, _sums: Vec<FunctionSum>) {}
+    /// Whether it has no need to tell the times in `span` apart.
+    fn is_one_step(&self, _span: &Range<SystemTime>) -> bool {
+        true
+    }
     /// `hold` is told its memory from time to time.
     fn end_segment(&mut self, _code: &SegmentCode, _hold: Hold) -> Result<(), AttemptError> {
         Ok(())

@@ -153,12 +153,17 @@ impl Collector for Merger {
             } else {
                 let code = code.dictionary(&|bytes| hold(self.memory() + lists + bytes))?;
                 frames.resize(code.frames(), None);
-                let copier = copier.get_or_insert_with(|| TreeCopier::new(code.nodes()));
-                let stack = copier.copy(code.to_copy(number), ROOT, |stack, frame| {
-                    let new = || self.profile.frame(code.frame(frame, &mut shared).into());
-                    let frame = *frames[frame as usize].get_or_insert_with(new);
-                    self.profile.extend_stack(stack, frame)
-                });
+                let copier = copier.get_or_insert_with(|| TreeCopier::new(code.nodes().len()));
+                let stack = copier.copy(
+                    code.ends()[number as usize],
+                    code.nodes(),
+                    ROOT,
+                    |stack, frame| {
+                        let new = || self.profile.frame(code.frame(frame, &mut shared).into());
+                        let frame = *frames[frame as usize].get_or_insert_with(new);
+                        self.profile.extend_stack(stack, frame)
+                    },
+                );
                 self.known.extend(fingerprint.map(|it| (*it, stack)));
                 stack
             };

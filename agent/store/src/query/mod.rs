@@ -8,6 +8,7 @@ mod error;
 mod hint;
 mod merger;
 mod profile;
+mod ranking;
 mod resident;
 mod scan;
 mod segment;

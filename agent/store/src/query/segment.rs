@@ -1,7 +1,7 @@
 //! Goes through the samples of one segment: its rollup as far as that serves, its buckets for the rest,
 //! and its single samples where those must stand in.
 
-use std::{ops::Range, time::SystemTime};
+use std::{cmp::Reverse, ops::Range, time::SystemTime};
 
 use cairn_profile::{ProfileType, spans};
 
@@ -32,6 +32,13 @@ pub(super) struct SegmentScan<'a> {
 /// How many stacks the segment has if they are looked at, and which have the function if one is asked for.
 type Stacks<'a> = (Option<usize>, Option<&'a [bool]>);
 
+#[derive(Default)]
+struct Plan<'a> {
+    parts: Vec<&'a Part>,
+    /// Whether no bucket can be left.
+    is_complete: bool,
+}
+
 impl SegmentScan<'_> {
     /// It reads the buckets before `from`, and `batches` for the rest.
     pub fn run<C: Collector>(
@@ -48,31 +55,18 @@ impl SegmentScan<'_> {
         let stacks = (with_stacks.then(|| self.code.stacks(&hold)).transpose()?, wanted.as_deref());
         let (early, types) = (range.start..from, profile_type.parts());
 
-        // The parts that it could not use, since they reach out of the range.
-        let cut = match self.level::<C>() {
-            Some((rollup, level)) => {
-                let parts = rollup.parts(level).filter(|part| {
-                    types.contains(part.profile_type)
-                        && !spans::overlap(&part.span(), &early).is_empty()
-                });
-                let (whole, cut): (Vec<_>, Vec<_>) = parts.partition(|part| {
-                    level == Level::Totals || spans::overlap(&part.span(), &early) == part.span()
-                });
-                self.read_parts((rollup, &whole, &early), stacks, collector, scanned)?;
-                Some(cut)
-            }
-            None => None,
-        };
+        let Plan { parts, is_complete } = self.plan::<C>(&early);
+        if let Some(rollup) = self.code.rollup {
+            self.read_parts((rollup, &parts, &early), stacks, collector, scanned)?;
+        }
         let is_left = |start, profile_type, period| {
             let holds = |part: &&Part| {
                 (part.profile_type, part.period) == (profile_type, period)
                     && part.span().contains(&start)
             };
-            types.contains(profile_type)
-                && early.contains(&start)
-                && cut.as_ref().is_none_or(|cut| cut.iter().any(holds))
+            types.contains(profile_type) && early.contains(&start) && !parts.iter().any(holds)
         };
-        let has_buckets = !early.is_empty() && cut.as_ref().is_none_or(|cut| !cut.is_empty());
+        let has_buckets = !early.is_empty() && !is_complete;
         if has_buckets || !batches.is_empty() {
             let sets = self.code.reader.sets(|bytes| self.hold(bytes, collector, scanned))?;
             let mut tables = self.view(&sets, stacks);
@@ -93,20 +87,46 @@ impl SegmentScan<'_> {
         collector.end_segment(&self.code, &|bytes| self.budget.hold(keys + bytes))
     }
 
-    /// The smallest level of the rollup that has all that the query looks at.
-    fn level<C: Collector>(&self) -> Option<(&Rollup, Level)> {
-        let (rollup, Selection { matchers, function, .. }) = (self.code.rollup?, self.selection);
+    /// The parts of the rollup that stand in for buckets in `range`: the longest of the smallest level first.
+    fn plan<C: Collector>(&self, range: &Range<SystemTime>) -> Plan<'_> {
+        let Selection { matchers, function, profile_type, .. } = self.selection;
         let levels = match (C::WANTS_STACKS, function) {
-            _ if self.selection.profile_type == ProfileType::Resident => &[][..],
+            _ if *profile_type == ProfileType::Resident => &[][..],
+            (true, None) if C::TAKES_FUNCTIONS => {
+                &[Level::ByFunction, Level::ByName, Level::ByContainer]
+            }
             (true, _) => &[Level::ByName, Level::ByContainer],
             (false, None) => &[Level::Totals],
             (false, Some(_)) => &[],
         };
-        let serves = |level: &&Level| {
-            named(matchers, self.keep).all(|label| level.keeps(label))
-                && rollup.parts(**level).next().is_some()
-        };
-        levels.iter().find(serves).map(|level| (rollup, *level))
+        let mut plan = Plan::default();
+        let Some(rollup) = self.code.rollup else { return plan };
+        for &level in levels {
+            if !named(matchers, self.keep).all(|label| level.keeps(label)) {
+                continue;
+            }
+            let mut parts = Vec::from_iter(rollup.parts(level));
+            // The others have a part for every bucket, or none at all.
+            let has_all = level != Level::ByFunction && !parts.is_empty();
+            parts.retain(|part| {
+                profile_type.parts().contains(part.profile_type) && part.meets(range)
+            });
+            parts.sort_by_key(|part| Reverse(spans::length(&part.span())));
+            let mut cut = Vec::new();
+            for part in parts {
+                if plan.parts.iter().any(|taken| taken.shares_buckets_with(part)) {
+                    continue;
+                }
+                let is_inside = spans::overlap(&part.span(), range) == part.span();
+                if is_inside || level == Level::Totals { &mut plan.parts } else { &mut cut }
+                    .push(part);
+            }
+            if has_all {
+                plan.is_complete = cut.is_empty();
+                break;
+            }
+        }
+        plan
     }
 
     fn read_parts(
@@ -122,9 +142,7 @@ impl SegmentScan<'_> {
             let bytes = 3 * (part.bytes.end - part.bytes.start) as usize;
             self.hold(tables.memory() + bytes, collector, scanned)?;
             let read = rollup.read(&part.bytes, |contents| {
-                buckets::of_part((part, contents), range, |bucket| {
-                    buckets::scan(bucket, &mut tables, collector, scanned)
-                })
+                buckets::scan_part((part, contents), range, &mut tables, collector, scanned)
             });
             read.and_then(|scanned| Ok(scanned?)).map_err(AttemptError::Rollup)?;
         }

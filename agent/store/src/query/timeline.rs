@@ -134,6 +134,10 @@ impl Collector for TimelineCollector {
         (first as u32, (first..last).map(share).collect())
     }
 
+    fn is_one_step(&self, span: &Range<SystemTime>) -> bool {
+        self.when(span.start, spans::length(span)).1.is_empty()
+    }
+
     fn place(&mut self, hit: Hit<'_>, keys: &Keys) -> u32 {
         if self.rows.len() < keys.all().len() {
             self.rows.resize_with(keys.all().len(), SeriesSum::default);

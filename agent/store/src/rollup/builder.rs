@@ -1,8 +1,8 @@
 //! Makes the rollup of a segment, in one pass over its buckets.
 
-use std::path::Path;
+use std::{mem::take, path::Path};
 
-use cairn_profile::ProfileType;
+use cairn_profile::{ProfileType, Weight};
 use foldhash::HashMap;
 
 use super::{file::Draft, sums::Sums};
@@ -11,10 +11,13 @@ use crate::{
     format::{
         Damage,
         blob::Unpacker,
-        bucket::{Steps, put_step},
-        bytes::{put, put_bytes},
+        bucket::Steps,
+        bytes::{ByteReader, put_bytes},
+        code::StackDictionary,
+        functions,
         rollup::{Level, Part},
         sets::{SetDictionary, SetEncoder},
+        totals::{self, Totals},
     },
     query::AttemptError,
     segment::{Bucket, SegmentError, SegmentReader},
@@ -41,7 +44,7 @@ pub(super) fn build(path: &Path, limit: u64, budget: &QueryBudget) -> Result<(),
     drop(code);
     let fixed = 2 * size_of_val(&*fingerprints);
     let mut builder = Builder::new(&reader.sets(|bytes| hold(fixed + 3 * bytes))?, limit);
-    builder.stacks = stacks;
+    (builder.stacks, builder.by_stack) = (stacks, vec![Weight::default(); stacks]);
     builder.given_up.extend((!has_room).then_some(Level::Fingerprints));
 
     let mut keys = reader.keys()?;
@@ -50,17 +53,26 @@ pub(super) fn build(path: &Path, limit: u64, budget: &QueryBudget) -> Result<(),
     keys.sort_unstable_by_key(|&[_, time, kind, period]| (kind, period, time));
     let mut unpackers: (Unpacker, Unpacker) = Default::default();
     for alike in keys.chunk_by(|a, b| a[2..] == b[2..]) {
-        for hour in alike.chunk_by(|a, b| a[1] / HOUR_MS == b[1] / HOUR_MS) {
+        let hours = alike.chunk_by(|a, b| a[1] / HOUR_MS == b[1] / HOUR_MS);
+        for hour in hours.clone() {
             for key in hour {
                 reader.bucket(*key, true, &mut unpackers, |bucket| {
                     builder.add(&bucket).map_err(SegmentError::from)?;
                     hold(fixed + builder.memory())
                 })?;
             }
-            builder.end_part(Level::Totals, hour)?;
-            builder.end_part(Level::ByName, hour)?;
+            builder.end_hour(hour)?;
         }
-        builder.end_part(Level::ByContainer, alike)?;
+        builder.end_all(alike, hours.count() > 1)?;
+        // The other types' tables need their stacks anyway.
+        let code = (alike[0][2] == ProfileType::Cpu.number().into() && has_room)
+            .then(|| reader.code(|bytes| hold(fixed + builder.memory() + bytes)));
+        let code = code.transpose()?.map(|code| {
+            (fixed + builder.memory() + code.memory() + functions::memory_for(&code), code)
+        });
+        let code = code.filter(|(bytes, _)| *bytes <= budget.limit());
+        hold(code.as_ref().map_or(0, |(bytes, _)| *bytes))?;
+        builder.end_functions(alike, code.map(|(_, code)| code));
     }
 
     let Builder { sets, mut parts, .. } = builder;
@@ -91,8 +103,13 @@ struct Builder {
     classes: Vec<[u32; 2]>,
     stacks: usize,
     /// What the open parts have so far.
-    totals: Vec<u8>,
+    totals: Vec<(i64, Totals)>,
     sums: [Sums; 2],
+    /// The hours by name, added up.
+    hours: Sums,
+    /// The same without sets, and without stacks.
+    by_stack: Vec<Weight>,
+    by_set: HashMap<u32, u64>,
     parts: Vec<(Part, Vec<u8>)>,
     limit: u64,
     /// The levels that have outgrown that.
@@ -126,17 +143,17 @@ impl Builder {
             totals.push((classes[1], total));
             counts.clear();
             stacks.next_stacks(total, |stack, samples| counts.push((stack, samples)))?;
+            *self.by_set.entry(classes[0]).or_default() += total;
+            for &(stack, samples) in &counts {
+                self.by_stack[stack as usize] += Weight::of(samples, 1);
+            }
             for at in (0..SUMMED.len()).filter(|at| are_wanted[*at]) {
                 counts.iter().try_for_each(|it| self.sums[at].add(classes[at], it.0, it.1))?;
             }
         }
-        totals.sort_unstable();
-        let (mut encoded, mut last) = (Vec::new(), 0);
-        for same in totals.chunk_by(|a, b| a.0 == b.0) {
-            put_step(&mut encoded, &mut last, same[0].0, same.iter().map(|it| it.1).sum());
-        }
-        put(&mut self.totals, time::milliseconds(bucket.start) as u64);
-        put_bytes(&mut self.totals, &encoded);
+        totals::merged(&mut totals);
+        totals.shrink_to_fit();
+        self.totals.push((time::milliseconds(bucket.start), totals));
         // Compression takes less than half off.
         for (level, sums) in SUMMED.into_iter().zip(&mut self.sums) {
             let done = self.parts.iter().filter(|it| it.0.level == level).map(|it| it.1.len());
@@ -149,21 +166,58 @@ impl Builder {
         Ok(())
     }
 
-    /// `keys` are those of the buckets since its last part, in order.
-    fn end_part(&mut self, level: Level, keys: &[[i64; 4]]) -> Result<(), SegmentError> {
-        let contents = match SUMMED.iter().position(|it| *it == level) {
-            Some(at) => std::mem::take(&mut self.sums[at]).finish()?,
-            None => std::mem::take(&mut self.totals),
-        };
+    /// Here and below, `keys` are those of the buckets that it is about, in order.
+    fn end_hour(&mut self, keys: &[[i64; 4]]) -> Result<(), SegmentError> {
+        let mut block = Vec::new();
+        if !self.totals.is_empty() {
+            totals::encode(&mut block, &take(&mut self.totals));
+        }
+        self.push(Level::Totals, keys, block);
+        let by_name = take(&mut self.sums[0]).finish()?;
+        let mut cursor = ByteReader(&by_name);
+        let mut sets = Steps::new(cursor.bytes()?, usize::MAX);
+        let (mut stacks, mut counts) = (Steps::new(cursor.0, usize::MAX), Vec::new());
+        while let Some((set, total)) = sets.next_set()? {
+            stacks.next_stacks(total, |stack, samples| counts.push((stack, samples)))?;
+            counts
+                .drain(..)
+                .try_for_each(|(stack, samples)| self.hours.add(set, stack, samples))?;
+        }
+        self.push(Level::ByName, keys, by_name);
+        Ok(())
+    }
+
+    fn end_all(&mut self, keys: &[[i64; 4]], has_hours: bool) -> Result<(), SegmentError> {
+        let [by_name, by_container] = [take(&mut self.hours), take(&mut self.sums[1])];
+        if has_hours {
+            self.push(Level::ByName, keys, by_name.finish()?);
+        }
+        self.push(Level::ByContainer, keys, by_container.finish()?);
+        Ok(())
+    }
+
+    /// Without `code` it makes no part.
+    fn end_functions(&mut self, keys: &[[i64; 4]], code: Option<StackDictionary>) {
+        let (mut contents, mut totals) = (Vec::new(), Vec::from_iter(self.by_set.drain()));
+        if let Some(code) = code {
+            put_bytes(&mut contents, &totals::merged(&mut totals));
+            functions::encode(&mut contents, &functions::sums(&code, &self.by_stack));
+            self.push(Level::ByFunction, keys, contents);
+        }
+        self.by_stack.fill(Weight::default());
+    }
+
+    fn push(&mut self, level: Level, keys: &[[i64; 4]], contents: Vec<u8>) {
         let known = ProfileType::from_number(keys[0][2]);
         self.parts.extend(known.map(|profile_type| (part(level, profile_type, keys), contents)));
-        Ok(())
     }
 
     fn memory(&self) -> usize {
         // Each part is there once more when it is packed.
         let parts: usize = self.parts.iter().map(|(_, contents)| 2 * contents.len()).sum();
-        let sums: usize = self.sums.iter().map(|it| it.memory() + 2 * it.bytes()).sum();
-        self.sets.memory() + size_of_val(&*self.classes) + self.totals.capacity() + sums + parts
+        let sums = self.sums.iter().chain([&self.hours]).map(|it| it.memory() + 2 * it.bytes());
+        let totals = self.totals.iter().map(|(_, totals)| size_of_val(&**totals));
+        let arrays = size_of_val(&*self.classes) + size_of_val(&*self.by_stack);
+        self.sets.memory() + arrays + sums.chain(totals).sum::<usize>() + parts
     }
 }

@@ -11,7 +11,7 @@ use std::{
 use crate::{
     format::{
         Damage,
-        blob::{Packer, Unpacker},
+        blob::{self, Packer, Unpacker},
         rollup::{self, Index, Level, Part},
     },
     segment::{self, SegmentError, SegmentReader},
@@ -85,7 +85,9 @@ impl Draft {
     pub fn add(&mut self, parts: Vec<(Part, Vec<u8>)>, limit: u64) {
         let before = (self.bytes.len(), self.parts.len());
         for (part, contents) in parts {
-            let bytes = self.pack(&contents);
+            // Little of the totals is read, and the others are mostly hashes.
+            let bytes =
+                self.pack(&contents, matches!(part.level, Level::ByName | Level::ByContainer));
             self.parts.push(Part { bytes, ..part });
         }
         if self.bytes.len() as u64 > limit {
@@ -96,7 +98,7 @@ impl Draft {
 
     /// Writes it beside the segment at `path`. A torn file fails its checksums, so nothing waits for the disk.
     pub fn write(mut self, path: &Path, stacks: usize, set_records: &[u8]) -> io::Result<()> {
-        let index = self.pack(&rollup::encode(stacks, set_records, &self.parts));
+        let index = self.pack(&rollup::encode(stacks, set_records, &self.parts), true);
         self.bytes.extend(index.start.to_le_bytes());
         let path = segment::rollup(path);
         let _ = fs::remove_file(&path);
@@ -104,9 +106,13 @@ impl Draft {
         file.write_all(&self.bytes).inspect_err(|_| drop(fs::remove_file(&path)))
     }
 
-    fn pack(&mut self, contents: &[u8]) -> Range<u64> {
+    fn pack(&mut self, contents: &[u8], is_compressed: bool) -> Range<u64> {
         let start = self.bytes.len() as u64;
-        self.bytes.extend(self.packer.pack(&keys(self.identity, start), contents));
+        let keys = keys(self.identity, start);
+        self.bytes.extend(match is_compressed {
+            true => self.packer.pack(&keys, contents),
+            false => blob::plain(&keys, contents),
+        });
         start..self.bytes.len() as u64
     }
 }

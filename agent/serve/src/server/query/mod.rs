@@ -23,8 +23,8 @@ use tokio::{
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::Status;
 
-pub(super) use self::checks::RequestChecker;
 pub use self::requests::Answerable;
+pub(super) use self::{checks::RequestChecker, requests::InFormat};
 use crate::wire::{MessageWriter, profile_type_from};
 
 const MAX_RUNNING: usize = 2;

@@ -1,11 +1,15 @@
 //! What each request asks of the store.
 
-use cairn_profile::{LabelList, Profile, Timeline};
-use cairn_proto::v1;
-use cairn_store::{Detail, QueryBudget, QueryError, Store};
+use cairn_formats::top;
+use cairn_profile::{LabelList, Normalization, Profile, Ranking, Timeline};
+use cairn_proto::v1::{self, QueryFormat};
+use cairn_store::{Detail, QueryBudget, QueryError, Selection, Store};
 
 use super::{RequestChecker, range};
-use crate::wire::{profile::normalization_from, timeline::MAX_SERIES};
+use crate::wire::{
+    profile::{QueryAnswer, normalization_from},
+    timeline::MAX_SERIES,
+};
 
 const DEFAULT_SERIES: u32 = 20;
 /// What turning an entry of a profile into any format takes, at most.
@@ -34,30 +38,74 @@ impl Answerable for v1::QueryRequest {
         self.profile_type
     }
 
-    fn check(self, mut checker: RequestChecker) -> Result<QueryJob<Profile>, String> {
+    fn check(self, checker: RequestChecker) -> Result<QueryJob<Profile>, String> {
+        let query = CheckedQuery::new(self, checker)?;
+        Ok(Box::new(move |store, budget| query.profile(store, budget)))
+    }
+}
+
+/// A query whose answer is to be in its `format`.
+pub struct InFormat(pub v1::QueryRequest);
+
+impl Answerable for InFormat {
+    type Answer = QueryAnswer;
+
+    fn type_number(&self) -> i32 {
+        self.0.profile_type
+    }
+
+    fn check(self, checker: RequestChecker) -> Result<QueryJob<QueryAnswer>, String> {
+        let is_top = matches!(self.0.format(), QueryFormat::Unspecified | QueryFormat::Top);
+        let limit = if self.0.limit == 0 { top::ROWS } else { self.0.limit as usize };
+        let query = CheckedQuery::new(self.0, checker)?;
+        Ok(Box::new(move |store, budget| {
+            if is_top && query.base.is_none() {
+                let mut profile = Profile::default();
+                let ranking;
+                (profile.summary, ranking) =
+                    store.ranking(&query.selection, &query.group_by, limit, budget)?;
+                profile.group_by = query.group_by;
+                return Ok(QueryAnswer { profile, ranking: Some(ranking) });
+            }
+            let profile = query.profile(store, budget)?;
+            Ok(QueryAnswer { ranking: is_top.then(|| Ranking::of(&profile, limit)), profile })
+        }))
+    }
+}
+
+struct CheckedQuery {
+    selection: Selection,
+    base: Option<(Selection, Normalization)>,
+    group_by: Vec<String>,
+}
+
+impl CheckedQuery {
+    fn new(request: v1::QueryRequest, mut checker: RequestChecker) -> Result<Self, String> {
+        let v1::QueryRequest { profile_type, format, normalization, .. } = request;
         let unknown = |what, number| {
             format!("there is no {what} {number}. Upgrade the agent, or use another")
         };
-        v1::QueryFormat::try_from(self.format).map_err(|_| unknown("format", self.format))?;
-        let normalization = v1::Normalization::try_from(self.normalization);
-        let normalization =
-            normalization.map_err(|_| unknown("normalization", self.normalization))?;
+        QueryFormat::try_from(format).map_err(|_| unknown("format", format))?;
+        let normalization = v1::Normalization::try_from(normalization)
+            .map_err(|_| unknown("normalization", normalization))?;
         let mut selection =
-            checker.selection(self.profile_type, &self.selection.unwrap_or_default(), None)?;
-        selection.detail = Detail { addresses: self.with_addresses, moments: self.with_moments };
-        let base = self
-            .base
-            .map(|base| checker.selection(self.profile_type, &base, Some(&selection.range)));
+            checker.selection(profile_type, &request.selection.unwrap_or_default(), None)?;
+        selection.detail =
+            Detail { addresses: request.with_addresses, moments: request.with_moments };
+        let base =
+            request.base.map(|it| checker.selection(profile_type, &it, Some(&selection.range)));
         let base = base.transpose().map_err(|error| format!("in the base, {error}"))?;
-        let group_by = checker.group_by(&self.group_by)?;
-        Ok(Box::new(move |store, budget| {
-            let base = base.as_ref().map(|base| (base, normalization_from(normalization)));
-            let profile = store.profile(&selection, base, &group_by, budget)?;
-            let output = profile.entries().len() * OUTPUT_BYTES_PER_ENTRY
-                + profile.stacks().nodes().len() * OUTPUT_BYTES_PER_NODE
-                + (profile.frames().len() + profile.label_sets().len()) * OUTPUT_BYTES_PER_FRAME;
-            budget.hold(profile.memory() + output).map(|()| profile)
-        }))
+        let base = base.map(|base| (base, normalization_from(normalization)));
+        Ok(Self { selection, base, group_by: checker.group_by(&request.group_by)? })
+    }
+
+    fn profile(&self, store: &Store, budget: &QueryBudget) -> Result<Profile, QueryError> {
+        let base = self.base.as_ref().map(|(base, normalization)| (base, *normalization));
+        let profile = store.profile(&self.selection, base, &self.group_by, budget)?;
+        let output = profile.entries().len() * OUTPUT_BYTES_PER_ENTRY
+            + profile.stacks().nodes().len() * OUTPUT_BYTES_PER_NODE
+            + (profile.frames().len() + profile.label_sets().len()) * OUTPUT_BYTES_PER_FRAME;
+        budget.hold(profile.memory() + output).map(|()| profile)
     }
 }
 
