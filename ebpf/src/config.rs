@@ -115,6 +115,7 @@ offsets! {
     mount_id = "mount.mnt_id",
     dentry_inode = "dentry.d_inode",
     inode_number = "inode.i_ino",
+    inode_size = "inode.i_size",
     set_default_cgroup = "css_set.dfl_cgrp",
     set_links = "css_set.cgrp_links",
     link_node = "cgrp_cset_link.cgrp_link",

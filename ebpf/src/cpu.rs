@@ -45,7 +45,7 @@ pub enum Counter {
 pub struct Cpu {
     /// By [`Counter`].
     pub counters: [u64; 5],
-    /// Whether the next sample wakes the daemon, which sets this before it sleeps for long.
+    /// Whether the next sample wakes the daemon, which also sets this before it sleeps for long.
     pub wakes: u64,
     /// Bytes submitted since the ring's level was last looked at.
     pub unchecked_bytes: u64,
@@ -113,7 +113,7 @@ pub struct Cpu {
     /// The wait being sampled.
     pub wait: Wait,
     /// Makes it whole cache lines. LLVM cannot copy between members that it knows to be aligned to those.
-    pub padding: [u64; 2],
+    pub padding: [u64; 1],
 }
 
 const _: [(); 0] = [(); size_of::<Cpu>() % 64];

@@ -7,6 +7,15 @@ use crate::{interpreted::ProcessInterpreter, mapping_set::MappingSet};
 /// The most processes that are followed by descent, or walked in the kernel, at one time.
 pub const MAX_PROCESSES: u32 = 32_768;
 
+/// The places in the map of familiar programs, whose young processes do not wake the daemon.
+pub const FAMILIAR_PROGRAMS: u32 = 1024;
+
+/// The place there of a sample's [`program`](crate::record::SampleRecord::program).
+#[inline(always)]
+pub const fn familiar_place(program: u64) -> u32 {
+    (program >> 32) as u32 % FAMILIAR_PROGRAMS
+}
+
 /// Whether a process is sampled because of its ancestry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(transparent)]

@@ -156,6 +156,8 @@ pub struct SampleRecord {
     pub executable_pages: u64,
     /// The process's root, if the walk is deferred or there is no user context; else zero.
     pub root: RootId,
+    /// If the walk is deferred, a hash of its executable and that root.
+    pub program: u64,
 }
 
 /// Whether a zero return address, found near `rsp` in the frame with this number from one, marks a

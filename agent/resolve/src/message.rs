@@ -90,6 +90,8 @@ pub enum Command {
     Deliver(Vec<Resolved>),
     /// Put this layout at that index of the kernel's map.
     SetLayout(u32, Layout),
+    /// Put this program, or zero, at that place of the kernel's map of familiar ones.
+    SetFamiliar(u32, u64),
     /// Give the kernel its entry for a process.
     SetProcess {
         /// The ID of its address space.

@@ -1,21 +1,28 @@
 //! Hands the daemon what it needs to finish a walk: the registers, and a copy of the stack.
 
 use aya_ebpf::bindings::BPF_RB_NO_WAKEUP;
-use cairn_unwind_tables::register::RSP;
+use cairn_unwind_tables::{mix, register::RSP};
 
 use super::{
     goroutine::copy_goroutine,
     linux_x86_64::RED_ZONE_BYTES,
-    maps::{config, cpu},
+    maps::{FAMILIAR, config, cpu},
     pages::{MAX_TRIED_PAGES, copy_pages},
     ring::{ring_level, submit},
     task::{Task, read},
     verifier::fresh,
 };
-use crate::record::{Deferral, End, FAR_BYTES, Header, PAGE_BYTES};
+use crate::{
+    cpu::Cpu,
+    process::familiar_place,
+    record::{Deferral, End, FAR_BYTES, Header, PAGE_BYTES},
+};
 
 /// The most of the copy to spend on frames that the kernel has already walked.
 const MAX_REWALKED_BYTES: u64 = 64 << 10;
+
+/// A process that has lived for so many nanoseconds is worth teaching the kernel at once.
+const YOUNG_FOR: u64 = 1_000_000_000;
 
 /// Submits a [`Deferral`] and its pages, or changes the sample's end to say that it could not.
 #[unsafe(no_mangle)]
@@ -25,6 +32,10 @@ pub extern "C" fn defer(cpu_number: u32) -> u32 {
     let task = Task::sampled();
     cpu.sample.root = task.root();
     cpu.sample.stack_top = read(task.mm(), config!(offsets.mm_start_stack));
+    let level = ring_level();
+    if !is_familiar(cpu, task) || level > u64::from(config!(ring_bytes)) / 8 {
+        cpu.wakes = 1;
+    }
 
     let top = cpu.deferral.registers[RSP as usize];
     let resumes = cpu.frame.rsp.wrapping_sub(top) > MAX_REWALKED_BYTES;
@@ -33,7 +44,7 @@ pub extern "C" fn defer(cpu_number: u32) -> u32 {
     cpu.deferral.resumes = resumes.into();
     cpu.deferral.thread_pointer = task.thread_pointer();
     // Copies get half of the ring, so that they never crowd out samples.
-    if ring_level() > u64::from(config!(ring_bytes)) / 2
+    if level > u64::from(config!(ring_bytes)) / 2
         || !submit(&cpu.deferral, size_of::<Deferral>() as u64, BPF_RB_NO_WAKEUP)
     {
         cpu.sample.end = End::OVER_BUDGET;
@@ -54,4 +65,16 @@ pub extern "C" fn defer(cpu_number: u32) -> u32 {
         copy_pages(cpu_number, Header::FAR_PAGE.into(), top.wrapping_sub(FAR_BYTES), top);
     }
     copy_goroutine(cpu_number, control_block)
+}
+
+/// Sets the sample's program, and says whether the daemon can finish the sample after its process has ended.
+#[inline(always)]
+fn is_familiar(cpu: &mut Cpu, task: Task) -> bool {
+    // An inode's address is soon reused, as for each of the programs that `configure` builds.
+    let inode = task.executable();
+    let size: u64 = read(inode, config!(offsets.inode_size));
+    let program = mix(mix(config!(seed), inode), size ^ cpu.sample.root.mount << 40);
+    cpu.sample.program = program;
+    cpu.sample.time.wrapping_sub(cpu.sample.identity.start_time) < YOUNG_FOR
+        && FAMILIAR.get(familiar_place(program)).is_some_and(|known| fresh(known) == program)
 }

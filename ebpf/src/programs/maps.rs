@@ -17,7 +17,7 @@ use crate::{
         EARLY_LAYOUTS, KNOWN_PROGRAMS, KNOWN_THREADS, Layout, MAX_LAYOUTS, Program, SENT_CODES,
     },
     mapping_set::{Arena, MAX_ARENAS},
-    process::{Follow, MAX_PROCESSES, Process},
+    process::{FAMILIAR_PROGRAMS, Follow, MAX_PROCESSES, Process},
     record::Header,
     wait::{Thread, Throttling},
 };
@@ -85,6 +85,10 @@ pub static THREADS: Array<u64> = Array::with_max_entries(KNOWN_THREADS as u32, 0
 /// By program, direct-mapped.
 #[map]
 pub static PROGRAMS: Array<Program> = Array::with_max_entries(KNOWN_PROGRAMS, 0);
+
+/// Direct-mapped: the programs whose files the daemon knows, and that have only native code.
+#[map]
+pub static FAMILIAR: Array<u64> = Array::with_max_entries(FAMILIAR_PROGRAMS, 0);
 
 /// The threads whose waits have been sampled, by the address of their task. The daemon sizes it.
 #[map]

@@ -157,9 +157,9 @@ pub fn deliver(cpu: &mut Cpu) -> bool {
     let frames = fresh(&cpu.sample.user_frames) + fresh(&cpu.sample.kernel_frames);
     let length =
         size_of::<SampleRecord>() + 8 * bounded::<{ 2 * MAX_FRAMES as u64 }>(frames.into());
-    let mut urgent = matches!(fresh(&cpu.sample.end), End::DEFERRED | End::OVER_BUDGET);
-    if fresh(&cpu.wakes) != 0 {
-        (cpu.wakes, urgent) = (0, true);
+    let mut urgent = fresh(&cpu.wakes) != 0;
+    if urgent {
+        cpu.wakes = 0;
     }
     cpu.unchecked_bytes += length as u64;
     if cpu.unchecked_bytes > CHECK_INTERVAL_BYTES {

@@ -103,6 +103,12 @@ impl Task {
         read(self.0, config!(offsets.task_mm))
     }
 
+    /// The address of its executable's inode.
+    #[inline(always)]
+    pub fn executable(self) -> u64 {
+        read(read(self.mm(), config!(offsets.mm_exe_file)), config!(offsets.file_inode))
+    }
+
     /// What its thread-local storage counts from. In glibc and musl it is also its `pthread_t`.
     #[inline(always)]
     pub fn thread_pointer(self) -> u64 {

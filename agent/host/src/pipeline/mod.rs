@@ -96,8 +96,7 @@ impl Pipeline {
         let has_ticks = settings.types.gives(ProfileType::Cpu);
         let program = has_ticks.then(|| programs.load_for_timer("cairn_sample")).transpose()?;
         programs.follow_forks()?;
-        let mut maps =
-            ProcessMaps::new(programs.take_map("PROCESSES")?, programs.take_map("LAYOUTS")?)?;
+        let mut maps = ProcessMaps::new(&mut programs)?;
         early.teach(&mut maps);
         // Loading has parsed the kernel's BTF.
         cairn_daemon::heap::trim();

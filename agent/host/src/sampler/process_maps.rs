@@ -1,10 +1,12 @@
-//! The kernel's maps of processes and of their interpreters' layouts.
+//! The kernel's maps of processes, their programs and their interpreters' layouts.
 
-use aya::maps::{Array, HashMap, Map, MapData};
+use aya::maps::{Array, HashMap, MapData};
 use cairn_ebpf::{
     interpreted::Layout,
     process::{Identity, Process},
 };
+
+use super::Programs;
 
 /// A [`Process`], in a type that aya takes.
 type ProcessWords = [u64; size_of::<Process>() / 8];
@@ -13,11 +15,16 @@ type ProcessWords = [u64; size_of::<Process>() / 8];
 pub(crate) struct ProcessMaps {
     processes: HashMap<MapData, u32, ProcessWords>,
     layouts: Array<MapData, Layout>,
+    familiar: Array<MapData, u64>,
 }
 
 impl ProcessMaps {
-    pub fn new(processes: Map, layouts: Map) -> anyhow::Result<Self> {
-        Ok(Self { processes: processes.try_into()?, layouts: layouts.try_into()? })
+    pub fn new(programs: &mut Programs) -> anyhow::Result<Self> {
+        Ok(Self {
+            processes: programs.take_map("PROCESSES")?.try_into()?,
+            layouts: programs.take_map("LAYOUTS")?.try_into()?,
+            familiar: programs.take_map("FAMILIAR")?.try_into()?,
+        })
     }
 
     /// Says whether there was room.
@@ -31,6 +38,10 @@ impl ProcessMaps {
 
     pub fn remove(&mut self, pid: u32) {
         let _ = self.processes.remove(&pid);
+    }
+
+    pub fn set_familiar(&mut self, place: u32, program: u64) {
+        let _ = self.familiar.set(place, program, 0);
     }
 
     pub fn set_layout(&mut self, index: u32, layout: Layout) {

@@ -6,7 +6,7 @@ use cairn_ebpf::{
     cpu::{Cpu, RESIDENT_PLACES},
     interpreted::{KNOWN_PROGRAMS, KNOWN_THREADS, Layout, MAX_LAYOUTS, Program, SENT_CODES},
     mirror::Mirror,
-    process::{MAX_PROCESSES, Process},
+    process::{FAMILIAR_PROGRAMS, MAX_PROCESSES, Process},
     wait::{THROTTLINGS, Thread, Throttling},
 };
 use cairn_profile::{ProfileType, ProfileTypes};
@@ -78,6 +78,7 @@ impl Sizes {
             + if self.types.gives(ProfileType::Memory) { growth } else { 0 }
             + 8 * (SENT_CODES + KNOWN_THREADS) as u64
             + u64::from(KNOWN_PROGRAMS) * size_of::<Program>() as u64
+            + 8 * u64::from(FAMILIAR_PROGRAMS)
             + u64::from(MAX_LAYOUTS) * size_of::<Layout>() as u64
             + u64::from(self.ring_bytes + self.rule_cache_bytes)
             + u64::from(self.cpus) * per_cpu

@@ -35,10 +35,11 @@ use super::{
     sweeper::SweepPrograms,
 };
 
-const SHARED_MAPS: [&str; 12] = [
+const SHARED_MAPS: [&str; 13] = [
     "ANCESTORS",
     "ARENAS",
     "EXCLUDED",
+    "FAMILIAR",
     "LAYOUTS",
     "PROCESSES",
     "PROGRAMS",

@@ -32,6 +32,14 @@ impl Resolver {
             self.tell_size(space, &named.0, &record.measure, time);
         }
         let was_deferred = matches!(record.end, End::DEFERRED | End::OVER_BUDGET);
+        if record.end == End::DEFERRED {
+            let space = space.borrow();
+            let is_plain = named.1.incomplete().is_none()
+                && space.engine.is_none()
+                && space.interpreter().is_none()
+                && from.walk.as_ref().is_none_or(|walk| walk.generated().next().is_none());
+            self.outcome.commands.extend(self.familiar.note(record.program, *space.id, is_plain));
+        }
         let may_be_late = self.settings.names_jit_code_late
             && self.progress.events.is_some()
             && !self.stages.generated.are_told(*space.borrow().id);

@@ -12,7 +12,7 @@ use cairn_ebpf::record::{RootId, SampleRecord};
 use foldhash::{HashMap, HashSet};
 
 use crate::{
-    kernel::{ArenaSupply, MappingSets},
+    kernel::{ArenaSupply, FamiliarPrograms, MappingSets},
     measures::Measures,
     message::{Accounts, Command, Event, Resolved, ResolverSettings},
     names::{LateSample, LateSamples},
@@ -87,6 +87,7 @@ pub struct Resolver {
     processes: ProcessTable,
     stages: Stages,
     sets: MappingSets,
+    familiar: FamiliarPrograms,
     waiting: Waiting<Waiter>,
     late: LateSamples,
     measures: Measures,
@@ -106,6 +107,7 @@ impl Resolver {
             processes,
             stages: Stages::new(arenas, &settings),
             sets: MappingSets::default(),
+            familiar: FamiliarPrograms::default(),
             waiting: Waiting::new(),
             late: LateSamples::default(),
             measures: Measures::new(settings.period, settings.wait_period),

@@ -121,6 +121,7 @@ impl Host {
             set_as_of: set.map_or(0, |set| set.as_of),
             pid,
             global_pid: pid,
+            program: task.slots.get(&0).map_or(0, |slot| slot.0),
             end: if copy.is_some() { End::DEFERRED } else { End::ROOT },
             user_frames: frames.len() as u32,
             executable_pages: task.slots.len() as u64,

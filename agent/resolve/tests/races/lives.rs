@@ -15,6 +15,18 @@ fn the_first_sample_is_whole_and_teaches_the_kernel() {
 }
 
 #[test]
+fn a_program_is_familiar_from_its_third_process_and_never_after_a_stack_that_is_not_whole() {
+    let mut world = World::new();
+    world.deleted.insert(3);
+    let familiar = [2, 2, 2, 2, 3, 2, 2, 2].into_iter().zip(1..).map(|(library, pid)| {
+        world.host.start(pid, &[1, library]);
+        world.resolve(pid, &CALLS);
+        world.familiar
+    });
+    assert_eq!(Vec::from_iter(familiar), [0, 0, 1, 1, 0, 0, 0, 0]);
+}
+
+#[test]
 fn a_stack_that_repeats_is_the_same_one_and_asks_nothing() {
     let mut world = World::new();
     world.host.start(1, &[1, 2]);

@@ -48,6 +48,8 @@ pub struct World {
     pub delivered: Vec<Sample>,
     /// The tasks that it has asked to have walked again, and the periods that it has lost.
     pub given_up: (Vec<u64>, u64),
+    /// The program whose processes do not wake the daemon, or zero.
+    pub familiar: u64,
 }
 
 impl World {
@@ -87,6 +89,7 @@ impl World {
             taken: BTreeMap::new(),
             delivered: Vec::new(),
             given_up: Default::default(),
+            familiar: 0,
         }
     }
 
@@ -121,6 +124,7 @@ impl World {
                 Command::SetProcess { global_pid, entry, .. } => {
                     self.host.tasks.entry(global_pid).and_modify(|task| task.entry = Some(entry));
                 }
+                Command::SetFamiliar(_, program) => self.familiar = program,
                 Command::WalkAgain(tasks, lost) => {
                     self.given_up.0.extend(tasks);
                     self.given_up.1 += lost;

@@ -17,9 +17,8 @@ use crate::interpreted::{EARLY_PROCESS, KNOWN_PROGRAMS, Program};
 /// The sampled process's program and its entry, and where its code and its libraries begin.
 #[inline(always)]
 fn program() -> Option<(u64, &'static mut Program, u64, u64)> {
-    let mm = Task::sampled().mm();
-    let inode = read(read(mm, config!(offsets.mm_exe_file)), config!(offsets.file_inode));
-    let key = mix(config!(seed), inode);
+    let task = Task::sampled();
+    let (mm, key) = (task.mm(), mix(config!(seed), task.executable()));
     let entry = PROGRAMS.get_ptr_mut((key >> 32) as u32 % KNOWN_PROGRAMS)?;
     let (code, libraries) = (config!(offsets.mm_start_code), config!(offsets.mm_mmap_base));
     // SAFETY: it consists of integers, and a mix of two CPUs' writes is only a wrong guess.
