@@ -21,24 +21,13 @@ const QUIET: Duration = Duration::from_millis(400);
 /// And once no more than this share of frames is new to the cache of rules.
 const NEW_SHARE: f64 = 0.005;
 const PATIENCE: Duration = Duration::from_secs(120);
+/// By then the wide program's libraries have been read.
+pub const FIRST: Duration = Duration::from_secs(15);
 
 /// The runs for other processes, which the filter ends early, count in the time but not as samples.
 pub fn nanoseconds_per_sample(case: Case) -> anyhow::Result<f64> {
     let running = case.workload.start(false)?;
-    let filter = Filter { pids: vec![running.pid()], ..Filter::default() };
-    let reader = env!("CARGO_BIN_EXE_cairn").into();
-    let mut settings =
-        Settings { bpf_statistics: true, reader, ..Settings::new(case.frequency, filter) };
-    if let Ok(bytes) = env::var("CAIRN_BENCH_RULE_CACHE") {
-        settings.rule_cache = Some(bytes.parse()?);
-    }
-    let right = Arc::new(AtomicU64::new(0));
-    let counter = right.clone();
-    let sink = move |samples: &[Sample]| {
-        let found = samples.iter().filter(|sample| is_right(sample, case.workload));
-        counter.fetch_add(found.count() as u64, Relaxed);
-    };
-    let pipeline = Pipeline::start(&settings, Box::new(sink))?;
+    let (pipeline, right) = start(case, running.pid())?;
     let (monitor, began) = (pipeline.monitor(), Instant::now());
     let mut before = monitor.counters();
     loop {
@@ -69,6 +58,35 @@ pub fn nanoseconds_per_sample(case: Case) -> anyhow::Result<f64> {
     );
     let time = after.bpf_run_ns.zip(before.bpf_run_ns).context("BPF statistics are off")?;
     Ok((time.0 - time.1) as f64 / (taken - before.samples_taken) as f64)
+}
+
+/// The shares of all samples that are lost, and that are right, in a program's first seconds.
+pub fn first_samples(case: Case) -> anyhow::Result<[f64; 2]> {
+    let running = case.workload.start_stopped()?;
+    let (pipeline, right) = start(case, running.pid())?;
+    running.resume()?;
+    sleep(FIRST);
+    let counters = pipeline.stop()?;
+    let share = |samples| samples as f64 / counters.samples_taken as f64;
+    Ok([counters.samples_lost, right.load(Relaxed)].map(share))
+}
+
+/// Also gives the count of right stacks.
+fn start(case: Case, pid: u32) -> anyhow::Result<(Pipeline, Arc<AtomicU64>)> {
+    let filter = Filter { pids: vec![pid], ..Filter::default() };
+    let reader = env!("CARGO_BIN_EXE_cairn").into();
+    let mut settings =
+        Settings { bpf_statistics: true, reader, ..Settings::new(case.frequency, filter) };
+    if let Ok(bytes) = env::var("CAIRN_BENCH_RULE_CACHE") {
+        settings.rule_cache = Some(bytes.parse()?);
+    }
+    let right = Arc::new(AtomicU64::new(0));
+    let counter = right.clone();
+    let sink = move |samples: &[Sample]| {
+        let found = samples.iter().filter(|sample| is_right(sample, case.workload));
+        counter.fetch_add(found.count() as u64, Relaxed);
+    };
+    Ok((Pipeline::start(&settings, Box::new(sink))?, right))
 }
 
 fn is_right(sample: &Sample, workload: Workload) -> bool {

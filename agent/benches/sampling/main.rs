@@ -69,16 +69,27 @@ fn cases() -> Vec<(String, Case)> {
     named.collect()
 }
 
+/// What becomes of the samples that come while the wide program's libraries are first read.
+fn print_start(count: u32) -> anyhow::Result<()> {
+    let case = Case { workload: WIDE, frequency: 997 };
+    let rounds = (0..count).map(|_| cairn::first_samples(case)).collect::<Result<Vec<_>, _>>()?;
+    let [lost, right] = [0, 1].map(|at| Spread::of(rounds.iter().map(|it| 100.0 * it[at])));
+    println!("The wide program's first {:?} at 997 Hz, in % of all samples", cairn::FIRST);
+    println!("  lost   {lost:.2}\n  right  {right:.2}");
+    Ok(())
+}
+
 fn main() -> anyhow::Result<()> {
     let words: Vec<_> = env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     let count = env::var("CAIRN_BENCH_ROUNDS").map_or(Ok(5), |text| text.parse())?;
+    let is_chosen = |name: &str| words.is_empty() || words.iter().any(|it| name.contains(it));
+    if is_chosen("start") {
+        print_start(count)?;
+    }
     println!("BPF time per sample, in ns: median (range) of {count} rounds");
     println!("{:24}{:28}{:28}ratio", "", "cairn", "frame pointers");
     let mut points = Vec::new();
-    for (name, case) in cases() {
-        if !words.is_empty() && !words.iter().any(|word| name.contains(word)) {
-            continue;
-        }
+    for (name, case) in cases().into_iter().filter(|(name, _)| is_chosen(name)) {
         let rounds = (0..count).map(|_| case.round()).collect::<anyhow::Result<Vec<_>>>()?;
         let both: Vec<_> =
             rounds.iter().filter_map(|(ours, theirs)| Some((*ours, (*theirs)?))).collect();
