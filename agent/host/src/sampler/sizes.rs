@@ -22,6 +22,8 @@ pub struct Sizes {
     pub side_band_bytes: u32,
     /// The entries in the map of processes.
     pub processes: u32,
+    /// The same of threads, if waits are recorded.
+    pub most_threads: u32,
     /// The cache of rules, which all CPUs share: a power of two.
     pub rule_cache_bytes: u32,
     /// What is recorded. Waits and growth have maps of their own.
@@ -37,12 +39,15 @@ impl Sizes {
         // Room for a burst of stack copies, and for a second and a half of usual samples.
         let wanted = (2 << 20) + u64::from(cpus) * ((64 << 10) + 1536 * u64::from(frequency));
         let affordable = 1 << (memory_limit / 8).clamp(1 << 20, 64 << 20).ilog2();
+        let entries = (memory_limit >> 13).clamp(4096, MAX_PROCESSES.into()) as u32;
         Self {
             cpus,
             ring_bytes: wanted.next_power_of_two().min(affordable) as u32,
             // A process leaves about 1 KiB of records. With more CPUs, each starts fewer of them.
             side_band_bytes: ((2 << 20) / cpus.next_power_of_two()).clamp(64 << 10, 256 << 10),
-            processes: (memory_limit >> 13).clamp(4096, MAX_PROCESSES.into()) as u32,
+            // It is allocated whole. One that grew could not while its cgroup is full of page cache.
+            processes: entries.min(4096 * cpus),
+            most_threads: entries,
             rule_cache_bytes: 1 << (memory_limit >> 8).clamp(64 << 10, 1 << 20).ilog2(),
             types: ProfileTypes::default(),
         }
@@ -58,7 +63,7 @@ impl Sizes {
 
     /// The entries in the map of threads whose waits are sampled.
     pub fn threads(&self) -> u32 {
-        if self.types.gives(ProfileType::OffCpu) { self.processes } else { 0 }
+        if self.types.gives(ProfileType::OffCpu) { self.most_threads } else { 0 }
     }
 
     /// The bytes that they take together.
