@@ -1,10 +1,6 @@
 //! The agents behind a name.
 
-use std::{
-    io,
-    net::{IpAddr, SocketAddr},
-    time::Duration,
-};
+use std::{io, net::SocketAddr, time::Duration};
 
 use futures_util::future::join_all;
 use tokio::{
@@ -12,41 +8,19 @@ use tokio::{
     time::timeout,
 };
 
-use super::{dns, target::TIMEOUT};
+use super::target::TIMEOUT;
 
 /// A family of addresses without a route may give silence, not an error.
 const PROBE: Duration = Duration::from_secs(2);
 
-/// musl, which the static binary has, returns no more addresses than this, and does not say so.
-const MOST_FROM_MUSL: usize = 48;
-
-/// The addresses of `host`, all of one family: an agent with two would be counted twice. Beside
-/// them is the reason why some or all may be missing.
-pub async fn places(host: &str, port: u16) -> (Vec<SocketAddr>, Option<String>) {
-    let mut found = match from_libc(host).await {
-        Ok(found) => found,
-        Err(error) => return (Vec::new(), Some(format!("{error}. Check the name"))),
-    };
-    let mut problem = None;
-    if cfg!(target_env = "musl") && found.len() >= MOST_FROM_MUSL {
-        match dns::all_addresses(host, &found).await {
-            Ok(all) => found = all,
-            Err(error) => {
-                problem = Some(format!(
-                    "only {} of its addresses are known: {error}. Give them all, with --server-name",
-                    found.len()
-                ));
-            }
-        }
-    }
-    let places = found.into_iter().map(|it| SocketAddr::new(it.to_canonical(), port));
-    (one_family(places.collect()).await, problem)
-}
-
-async fn from_libc(host: &str) -> io::Result<Vec<IpAddr>> {
+/// The addresses of `host`, all of one family: an agent with two would be counted twice.
+pub async fn places(host: &str, port: u16) -> io::Result<Vec<SocketAddr>> {
     let found = timeout(TIMEOUT, lookup_host((host, 0))).await??;
-    let found: Vec<_> = found.map(|at| at.ip()).collect();
-    if found.is_empty() { Err(io::Error::other("it has no address")) } else { Ok(found) }
+    let places = Vec::from_iter(found.map(|at| SocketAddr::new(at.ip().to_canonical(), port)));
+    if places.is_empty() {
+        return Err(io::Error::other("it has no address"));
+    }
+    Ok(one_family(places).await)
 }
 
 /// The family in which more agents listen, or IPv4 between equals.

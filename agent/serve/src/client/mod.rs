@@ -1,7 +1,6 @@
 //! How the commands reach agents, and what they say when they cannot.
 
 mod calls;
-mod dns;
 mod failure;
 mod gather;
 mod late;

@@ -72,12 +72,16 @@ async fn targets(
     let Address::Tcp { host, port } = address else {
         return vec![target(address.to_string(), None)];
     };
-    let (places, problem) = lookup::places(host, *port).await;
+    let places = match lookup::places(host, *port).await {
+        Ok(places) => places,
+        Err(error) => {
+            let (server, message) = (address.to_string(), format!("{error}. Check the name"));
+            return vec![Err(Failure { server, message, code: Code::Unavailable })];
+        }
+    };
     let found = places.iter().map(|at| match places.len() {
         1 => target(address.to_string(), Some(*at)),
         _ => target(format!("{address} ({})", at.ip()), Some(*at)),
     });
-    let failure =
-        |message| Failure { server: address.to_string(), message, code: Code::Unavailable };
-    found.chain(problem.map(failure).map(Err)).collect()
+    found.collect()
 }
