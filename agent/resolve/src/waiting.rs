@@ -14,12 +14,19 @@ use crate::{
 pub const DEADLINE: Duration = Duration::from_secs(30);
 /// How long samples may wait, so that one reading of a file names more of them.
 const NAMES_PAUSE: Duration = Duration::from_millis(2500);
+/// A process's files on one device are read in turn. Its other requests for names are held back, to take
+/// on the addresses that come in the meantime.
+const NAMES_AT_ONCE: usize = 2;
+
+/// The address space that asks for names, and the device of the file.
+type Line = (u64, u64);
 
 /// One request, from when it is first wanted until its reply.
 pub(crate) struct Outstanding<Waiter> {
     pub request: Arc<Request>,
     /// That of the first waiter.
     pub space: SharedSpace,
+    line: Option<Line>,
     /// Each with when it began to wait for anything.
     pub waiters: Vec<(Waiter, Time)>,
     /// When it was sent. Those that come after that may have to ask again.
@@ -31,7 +38,9 @@ pub(crate) struct Outstanding<Waiter> {
 
 pub(crate) struct Waiting<Waiter> {
     by_id: HashMap<RequestId, Outstanding<Waiter>>,
-    unsent: Vec<RequestId>,
+    unsent: Vec<(RequestId, Option<Line>)>,
+    /// How many requests for names are out.
+    lines: HashMap<Line, usize>,
     /// When names were last asked for, by request, where that was within the pause.
     named: HashMap<RequestId, Time>,
     /// The samples that had come by then wait for no pause.
@@ -54,8 +63,8 @@ impl Deadline<'_> {
 
 impl<Waiter> Waiting<Waiter> {
     pub fn new() -> Self {
-        let (by_id, unsent, named, hurried) = Default::default();
-        Self { by_id, unsent, named, hurried }
+        let (by_id, unsent, lines, named, hurried) = Default::default();
+        Self { by_id, unsent, lines, named, hurried }
     }
 
     pub fn hurry(&mut self, until: Time) {
@@ -69,11 +78,18 @@ impl<Waiter> Waiting<Waiter> {
     pub fn add(&mut self, request: Request, space: &SharedSpace, waiter: Waiter, arrived: Time) {
         let id = request.id(*space.borrow().id);
         let Some(known) = self.by_id.get_mut(&id) else {
+            let line = match &request {
+                Request::Names(it, ..) => {
+                    Some((*space.borrow().id, it.region.region.backing.device()))
+                }
+                _ => None,
+            };
             let (request, space, waiters) =
                 (request.into(), space.clone(), vec![(waiter, arrived)]);
             let (sent, since, is_overdue) = (None, arrived, false);
-            self.by_id.insert(id, Outstanding { request, space, waiters, sent, since, is_overdue });
-            return self.unsent.push(id);
+            let new = Outstanding { request, space, line, waiters, sent, since, is_overdue };
+            self.by_id.insert(id, new);
+            return self.unsent.push((id, line));
         };
         if let (None, Some(first)) = (known.sent, Arc::get_mut(&mut known.request)) {
             first.absorb(request);
@@ -87,13 +103,17 @@ impl<Waiter> Waiting<Waiter> {
     pub fn send(&mut self, now: Time, mut send: impl FnMut(RequestId, &mut Outstanding<Waiter>)) {
         self.named.retain(|_, sent| now.since(*sent) < NAMES_PAUSE);
         let due = self.hurried.max(now - NAMES_PAUSE);
-        self.unsent.retain(|id| {
+        self.unsent.retain(|(id, line)| {
+            if line.and_then(|line| self.lines.get(&line)) == Some(&NAMES_AT_ONCE) {
+                return true;
+            }
             let Some(new) = self.by_id.get_mut(id) else { return false };
-            if matches!(*new.request, Request::Names(..)) {
+            if let Some(line) = line {
                 if new.since > due && self.named.contains_key(id) {
                     return true;
                 }
                 self.named.insert(*id, now);
+                *self.lines.entry(*line).or_default() += 1;
             }
             new.sent = Some(now);
             send(*id, new);
@@ -103,7 +123,12 @@ impl<Waiter> Waiting<Waiter> {
 
     /// Ends a request, because its reply has come.
     pub fn remove(&mut self, id: RequestId) -> Option<Outstanding<Waiter>> {
-        self.by_id.remove(&id)
+        let ended = self.by_id.remove(&id)?;
+        if let Some(line) = ended.line {
+            self.lines.entry(line).and_modify(|out| *out -= 1);
+            self.lines.retain(|_, out| *out > 0);
+        }
+        Some(ended)
     }
 
     /// Has nobody wait for this request any more.

@@ -98,10 +98,12 @@ impl Driver {
                 }
             }
             while let Some(event) = events.pop_front() {
-                if let Event::Reply(id, _) = &event {
-                    self.jobs.scheduler.finish(*id);
-                }
                 let now = clock::now();
+                if let Event::Reply(id, _) = &event {
+                    // The next job runs while the samples that waited for this one go on.
+                    self.jobs.scheduler.finish(*id);
+                    self.jobs.dispatch(now, &mut events);
+                }
                 for command in resolver.handle(event, now) {
                     if !matches!(command, Command::Ask(..)) {
                         self.jobs.dispatch(now, &mut events);

@@ -4,6 +4,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use cairn_profile::{Frame, FrameKind, Module};
 use cairn_unwind_tables::FileAddress;
+use foldhash::HashSet;
 
 use super::cache::FrameCache;
 use crate::{kernel::retry_after, process::ObjectFile, request::Reply, time::Time};
@@ -17,7 +18,7 @@ const CHANGED_PAUSE: Duration = Duration::from_secs(1);
 pub(super) struct FileNames {
     pub frames: FrameCache<FileAddress>,
     /// The addresses that samples will ask for. A sample waits for one file at a time.
-    pub foreseen: BTreeSet<FileAddress>,
+    pub foreseen: HashSet<FileAddress>,
     /// Until when it is not asked about, since it could not be read.
     pub unreadable_until: Time,
     /// How long its last refusal stood.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use cairn_profile::{Frame, FrameKind, HashedFrame, Reason, Stack};
 use cairn_runtimes::Role;
 use cairn_unwind_tables::FileAddress;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::{
     cache::FrameCache,
@@ -219,7 +219,7 @@ impl Namer {
         self.files.retain(|id, names| is_worth_keeping(now.since(names.used), is_mapped(id)));
         for names in self.files.values_mut() {
             names.frames.sweep(now);
-            names.foreseen.clear();
+            names.foreseen = HashSet::default();
         }
         self.kernel.sweep(now);
         self.functions.frames.sweep(now);

@@ -1,6 +1,11 @@
 //! The executable mappings of one address space, by time.
 
-use std::{cell::Cell, collections::VecDeque, ops::Range, rc::Rc};
+use std::{
+    cell::{Cell, RefCell},
+    collections::VecDeque,
+    ops::Range,
+    rc::Rc,
+};
 
 use super::{
     mapping::{MappedRegion, Mapping},
@@ -32,6 +37,8 @@ pub(crate) struct History {
     generated: (u64, Time),
     /// The bytes of each, unless they have changed since they were counted.
     memory: Cell<Option<(usize, usize)>>,
+    /// The indices that [`Self::notable`] last gave, unless the mappings have changed since.
+    notable: RefCell<Option<Vec<u32>>>,
 }
 
 impl History {
@@ -56,7 +63,15 @@ impl History {
         &self.present
     }
 
-    /// Those, and the ones that have been replaced.
+    /// Those that are not known to be plain native code. Of a process's hundreds, they are few.
+    pub fn notable(&self) -> Vec<&Mapping> {
+        let mut cached = self.notable.borrow_mut();
+        let indices = cached.get_or_insert_with(|| (0..self.present.len() as u32).collect());
+        indices.retain(|at| !self.present[*at as usize].whole.is_plain());
+        indices.iter().map(|at| &self.present[*at as usize]).collect()
+    }
+
+    /// The present ones, and the ones that have been replaced.
     pub fn remembered(&self) -> impl Iterator<Item = &Mapping> {
         self.present.iter().chain(self.replaced.iter().map(|(mapping, _)| mapping))
     }
@@ -142,6 +157,11 @@ impl History {
         present / Rc::strong_count(&self.present) + replaced
     }
 
+    fn edit(&mut self) -> &mut Vec<Mapping> {
+        self.notable.take();
+        Rc::make_mut(&mut self.present)
+    }
+
     /// A JIT makes its memory executable bit by bit. All of it is alike, so it becomes one mapping.
     fn grow(&mut self, time: Time, region: &Region) -> bool {
         let Range { start, end } = region.addresses;
@@ -170,7 +190,7 @@ impl History {
             start.min(parts[0].addresses.start)..end.max(parts[count - 1].addresses.end);
         let since = parts.iter().map(|old| old.since).min().unwrap_or(time);
         let joint = Mapping { addresses, since, whole: parts[0].whole.clone() };
-        Rc::make_mut(&mut self.present).splice(joined, [joint]);
+        self.edit().splice(joined, [joint]);
         self.memory.take();
         true
     }
@@ -194,7 +214,7 @@ impl History {
                 || regions.get(first).is_some_and(|r| r.addresses.start < mapping.addresses.end)
         };
         let (kept, unmapped): (Vec<_>, Vec<_>) = self.present.iter().cloned().partition(confirmed);
-        self.present = Rc::new(kept);
+        (self.present, self.notable) = (Rc::new(kept), RefCell::default());
         self.memory.take();
         for mapping in unmapped {
             self.remember(mapping, ended);
@@ -272,7 +292,7 @@ impl History {
         pieces.push(new.part(done..end));
         pieces.retain(|piece| !piece.addresses.is_empty());
         pieces.sort_by_key(|piece| piece.addresses.start);
-        Rc::make_mut(&mut self.present).splice(overlapped, pieces);
+        self.edit().splice(overlapped, pieces);
         true
     }
 

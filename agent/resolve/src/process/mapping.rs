@@ -102,6 +102,11 @@ impl MappedRegion {
         }
     }
 
+    /// Whether it is known to be of an ELF file that has no runtime.
+    pub fn is_plain(&self) -> bool {
+        matches!(&*self.contents.borrow(), Contents::Elf { file, .. } if file.runtime.is_none())
+    }
+
     /// Whether it is unopened, and may be opened before a sample needs it. Text that is being moved
     /// may not have been copied yet.
     pub fn may_be_opened_ahead(&self) -> bool {

@@ -12,7 +12,7 @@ use cairn_ebpf::{
     record::{PAGE_BYTES, RootId, SampleRecord},
 };
 use cairn_profile::Reason;
-use cairn_runtimes::{RUNTIMES, RuntimePlace};
+use cairn_runtimes::{RUNTIMES, RuntimePlace, chain_of};
 
 use super::{
     engine::ProcessEngine,
@@ -81,9 +81,19 @@ impl AddressSpace {
         })
     }
 
+    /// Whether one of those is an interpreter, be it understood or not.
+    pub fn has_chain(&self) -> bool {
+        self.history.notable().iter().any(|it| match &*it.whole.contents.borrow() {
+            Contents::Elf { file, .. } => {
+                file.runtime.as_ref().is_some_and(|it| chain_of(it.language).is_some())
+            }
+            _ => false,
+        })
+    }
+
     /// The first interpreter in those. A program's own symbols win over a library's, and it lies lowest.
     pub fn interpreter(&self) -> Option<RuntimePlace> {
-        self.history.present().iter().find_map(|it| it.whole.contents.borrow().interpreter())
+        self.history.notable().iter().find_map(|it| it.whole.contents.borrow().interpreter())
     }
 
     /// The region by which it shows profilers its jitdump file.
@@ -95,7 +105,7 @@ impl AddressSpace {
     /// Looks for an engine in the files that have been opened, be it for a relative.
     pub fn find_engine(&mut self) {
         self.engine = self.engine.take().or_else(|| {
-            self.history.present().iter().find_map(|it| match &*it.whole.contents.borrow() {
+            self.history.notable().iter().find_map(|it| match &*it.whole.contents.borrow() {
                 Contents::Elf { file, bias } => ProcessEngine::of(file, &it.whole.region, *bias),
                 _ => None,
             })
@@ -110,7 +120,7 @@ impl AddressSpace {
     /// A region that has not been opened, and that by its name may hold an engine or an interpreter. A walk that
     /// begins in generated code comes to it only at its end.
     pub fn unopened_engine(&self) -> Option<&MappedRegion> {
-        let mapped = self.history.present().iter().map(|it| &*it.whole);
+        let mapped = self.history.notable().into_iter().map(|it| &*it.whole);
         mapped.clone().find(|it| it.seems_generated())?;
         mapped.filter(|it| it.may_be_opened_ahead()).find(|it| {
             let mut engines = RUNTIMES.iter().filter_map(|runtime| runtime.engine_rules());

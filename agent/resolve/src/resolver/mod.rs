@@ -246,7 +246,10 @@ impl Resolver {
                 }
                 match passed {
                     Ok(named) => return self.finish(&space, sample, named),
-                    Err(request) => request,
+                    Err(request) => {
+                        sample.pack();
+                        request
+                    }
                 }
             }
             Unresolved::Late(late, time) => {

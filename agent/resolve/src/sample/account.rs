@@ -5,7 +5,7 @@ use std::sync::{
     atomic::{AtomicU64, Ordering::Relaxed},
 };
 
-/// The account of what has been read from the rings, and is still held. One thread adds to it.
+/// The account of what has been read from the rings, and is still held.
 #[derive(Debug)]
 pub struct ByteAccount {
     limit: u64,
@@ -45,16 +45,20 @@ impl ByteAccount {
         self.charge_up_to(self.limit / 4 * 3, bytes as u64)
     }
 
+    /// Room for what can be worked out again. That leaves half to the rest.
+    pub(crate) fn charge_spare(self: &Arc<Self>, bytes: usize) -> Option<Charge> {
+        self.charge_up_to(self.limit / 2, bytes as u64)
+    }
+
     fn charge_up_to(self: &Arc<Self>, limit: u64, bytes: u64) -> Option<Charge> {
-        (self.used() + bytes <= limit).then(|| {
-            self.used.fetch_add(bytes, Relaxed);
-            Charge { account: self.clone(), bytes }
-        })
+        let more = |used| Some(used + bytes).filter(|used| *used <= limit);
+        self.used.try_update(Relaxed, Relaxed, more).ok()?;
+        Some(Charge { account: self.clone(), bytes })
     }
 }
 
 impl Charge {
-    pub(super) fn account(&self) -> &Arc<ByteAccount> {
+    pub(crate) fn account(&self) -> &Arc<ByteAccount> {
         &self.account
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use cairn_ebpf::{
     interpreted::{ChainEnd, Language},
-    record::{SampleRecord, Source},
+    record::{End, SampleRecord, Source},
     wait::Waiter,
 };
 use cairn_profile::ProfileType;
@@ -64,6 +64,12 @@ pub struct RawSample {
 }
 
 impl RawSample {
+    /// Whether a sample with `record` and `notes` has all that its places follow from. Then it needs no
+    /// room for them while it waits.
+    pub fn is_self_contained(record: &SampleRecord, notes: &[Note]) -> bool {
+        record.end == End::ROOT && notes.is_empty()
+    }
+
     /// What the samples of `source` measure.
     pub fn type_of(source: Source) -> ProfileType {
         match source {

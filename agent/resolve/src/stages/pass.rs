@@ -4,14 +4,13 @@ use std::{rc::Rc, sync::Arc, time::Duration};
 
 use cairn_ebpf::record::End;
 use cairn_profile::{Labels, Reason, Stack};
-use cairn_runtimes::chain_of;
 
 use super::state::{GENERAL_WALKS, Stages};
 use crate::{
     names::{EarlyNotes, KernelFrames, Reading},
-    process::{AddressSpace, ObjectFile},
+    process::AddressSpace,
     request::Request,
-    sample::RawSample,
+    sample::{Charge, RawSample},
     time::Time,
     unwind::{Unwinder, UserFrames, chained_views, check_mappings},
     waiting::Deadline,
@@ -24,6 +23,8 @@ pub(crate) struct InProgress {
     pub raw: RawSample,
     /// Once its user frames are final.
     pub walk: Option<UserFrames>,
+    /// For that, if the sample's own charge leaves it out.
+    walk_charge: Option<Charge>,
     pub early_notes: EarlyNotes,
     /// Whether its notes have been read. Their frames stay while it waits.
     pub has_engine_names: bool,
@@ -40,11 +41,28 @@ impl InProgress {
         Self {
             raw,
             walk: None,
+            walk_charge: None,
             early_notes: EarlyNotes::default(),
             has_engine_names: false,
             kernel: None,
             generated: None,
             kernel_lags: false,
+        }
+    }
+
+    /// Makes it ready to wait. Its places take several times the room of its pcs, so in a queue that is
+    /// filling it lets go of them, if they can be found again.
+    pub fn pack(&mut self) {
+        let (Some(walk), Some(own), None) = (&self.walk, &self.raw.charge, &self.walk_charge)
+        else {
+            return;
+        };
+        let bytes = size_of_val(&*walk.places);
+        if RawSample::is_self_contained(&self.raw.record, &self.raw.notes) {
+            self.walk_charge = own.account().charge_spare(bytes);
+            self.walk.take_if(|_| self.walk_charge.is_none());
+        } else if self.raw.record.end == End::DEFERRED {
+            self.walk_charge = own.account().charge(bytes);
         }
     }
 }
@@ -190,10 +208,7 @@ impl Stages {
                 }
                 unwinder.wait_for_files_beside(needed)?;
                 // An interpreter's frames are in no copy, so the kernel learns of it before any table.
-                let has_chain = |file: Arc<ObjectFile>| {
-                    file.runtime.as_ref().is_some_and(|it| chain_of(it.language).is_some())
-                };
-                sample.kernel_lags |= raw.interpreted.is_none() && space.files().any(has_chain);
+                sample.kernel_lags |= raw.interpreted.is_none() && space.has_chain();
             }
             Err(_) => {}
         }

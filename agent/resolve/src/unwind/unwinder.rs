@@ -177,7 +177,8 @@ impl<'a> Unwinder<'a> {
     /// once, while the process lives.
     pub fn wait_for_code(&self, needed: Option<Resumption>) -> Result<(), Request> {
         let mut places = BTreeSet::from_iter(needed);
-        let mut generated = self.history.present().iter().filter(|it| it.whole.seems_generated());
+        let mut generated =
+            self.history.notable().into_iter().filter(|it| it.whole.seems_generated());
         if let (Some(copy), Some(first)) = (&self.sample.copy, generated.next()) {
             let all = first.addresses.start..=generated.next_back().unwrap_or(first).addresses.end;
             let returns = copy.words().map(|address| Resumption { address, follows_call: true });

@@ -1,6 +1,6 @@
 //! Each budget, exhausted.
 
-use cairn_resolve::ResolverLimits;
+use cairn_resolve::{ByteAccount, ResolverLimits};
 
 use crate::world::{AMPLE, CALLS, World, whole};
 
@@ -56,4 +56,20 @@ fn a_sample_that_needs_more_names_than_the_limit_gets_them() {
     assert_eq!(stack.matches(':').count(), 43, "{stack}");
     world.wait(1);
     assert!(world.memory("names") <= 4 << 10);
+}
+
+#[test]
+fn a_sample_that_waits_in_a_full_queue_takes_no_more_room_and_keeps_its_stack() {
+    for (limit, takes_more) in [(1 << 20, true), (1000, false)] {
+        let (mut world, queue) = (World::new(), ByteAccount::new(limit));
+        world.host.start(1, &[1, 2]);
+        world.resolve(1, &CALLS);
+        let time = world.sample(1, &[(0, 0), (1, 4), (0, 5)]);
+        world.host.batch.samples[0].charge = queue.charge(600);
+        world.drain();
+        assert_eq!((world.stack(time), queue.used() > 600), (None, takes_more));
+        world.host.load(1, 1, 3);
+        world.answer_all();
+        assert_eq!((world.stack(time).unwrap(), queue.used()), ("lib1:0 lib2:4 lib1:5".into(), 0));
+    }
 }

@@ -129,3 +129,19 @@ fn new_addresses_that_come_in_quick_succession_share_one_request() {
     world.answer_all();
     assert_eq!(world.stack(wanted), Some("lib1:0 lib1:5".into()));
 }
+
+#[test]
+fn a_file_that_waits_for_its_turn_is_asked_once_for_all_its_names() {
+    let mut world = World::new();
+    world.host.start(1, &[1, 2, 3, 4, 5, 6]);
+    world.resolve(1, &Vec::from_iter((0..6).map(|slot| (slot, slot))));
+    let before = world.requests;
+    for function in 7..12 {
+        (1..6).for_each(|slot| _ = world.sample(1, &[(0, 0), (slot, function)]));
+        world.drain();
+    }
+    world.answer_all();
+    world.assert_all_true();
+    // The first two were asked at once, and so again.
+    assert_eq!(world.requests - before, 5 + 2);
+}
