@@ -17,6 +17,8 @@ const NAMES_PAUSE: Duration = Duration::from_millis(2500);
 /// A process's files on one device are read in turn. Its other requests for names are held back, to take
 /// on the addresses that come in the meantime.
 const NAMES_AT_ONCE: usize = 2;
+/// After so long without a reply none is held back, so that a file that hangs does not stop the others.
+const STALLED_AFTER: Duration = Duration::from_secs(2);
 
 /// The address space that asks for names, and the device of the file.
 type Line = (u64, u64);
@@ -39,8 +41,8 @@ pub(crate) struct Outstanding<Waiter> {
 pub(crate) struct Waiting<Waiter> {
     by_id: HashMap<RequestId, Outstanding<Waiter>>,
     unsent: Vec<(RequestId, Option<Line>)>,
-    /// How many requests for names are out.
-    lines: HashMap<Line, usize>,
+    /// How many requests for names are out, and since when none has been answered.
+    lines: HashMap<Line, (usize, Time)>,
     /// When names were last asked for, by request, where that was within the pause.
     named: HashMap<RequestId, Time>,
     /// The samples that had come by then wait for no pause.
@@ -104,7 +106,10 @@ impl<Waiter> Waiting<Waiter> {
         self.named.retain(|_, sent| now.since(*sent) < NAMES_PAUSE);
         let due = self.hurried.max(now - NAMES_PAUSE);
         self.unsent.retain(|(id, line)| {
-            if line.and_then(|line| self.lines.get(&line)) == Some(&NAMES_AT_ONCE) {
+            if let Some((out, since)) = line.and_then(|line| self.lines.get(&line))
+                && *out >= NAMES_AT_ONCE
+                && now.since(*since) < STALLED_AFTER
+            {
                 return true;
             }
             let Some(new) = self.by_id.get_mut(id) else { return false };
@@ -113,7 +118,7 @@ impl<Waiter> Waiting<Waiter> {
                     return true;
                 }
                 self.named.insert(*id, now);
-                *self.lines.entry(*line).or_default() += 1;
+                self.lines.entry(*line).or_insert((0, now)).0 += 1;
             }
             new.sent = Some(now);
             send(*id, new);
@@ -122,11 +127,11 @@ impl<Waiter> Waiting<Waiter> {
     }
 
     /// Ends a request, because its reply has come.
-    pub fn remove(&mut self, id: RequestId) -> Option<Outstanding<Waiter>> {
+    pub fn remove(&mut self, id: RequestId, now: Time) -> Option<Outstanding<Waiter>> {
         let ended = self.by_id.remove(&id)?;
         if let Some(line) = ended.line {
-            self.lines.entry(line).and_modify(|out| *out -= 1);
-            self.lines.retain(|_, out| *out > 0);
+            self.lines.entry(line).and_modify(|it| *it = (it.0 - 1, now));
+            self.lines.retain(|_, (out, _)| *out > 0);
         }
         Some(ended)
     }

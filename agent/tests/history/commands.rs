@@ -2,12 +2,12 @@
 
 use std::{fs, process::Command};
 
-use cairn_profile::Sample;
+use cairn_profile::{Frame, Labels, Module, Sample};
 use cairn_serve::server::QueryLimits;
 use serde_json::json;
 
 use crate::{
-    made::{Served, cairn, json, rows, run, sample},
+    made::{Served, cairn, frame_at, json, rows, run, sample, samples_of},
     support::Running,
 };
 
@@ -45,6 +45,25 @@ fn the_table_has_the_range_its_gaps_the_groups_and_time_across_rates() {
         "0.00% 100.00% 0 120 - main",
     ];
     assert_eq!(rows(&served().cairn("query --by pod").expect(0).stdout), expected);
+}
+
+#[test]
+fn the_table_that_the_agent_ranks_is_the_one_made_from_its_stacks() {
+    let samples = (1..=8).map(|count| {
+        let (name, file) = (["run", "init"][count % 2], format!("/src/{}/a.c", count % 6));
+        let module = Some(Module::new(["app", "libx.so"][count / 5], "").into());
+        let frames = [frame_at("main", "main.c", 1), Frame { module, ..frame_at(name, &file, 2) }];
+        let labels = Labels::from_iter([("comm", "app"), ("pod", &count.to_string())]).into();
+        Sample { labels, ..samples_of(count as u64, &frames) }
+    });
+    let (served, nothing) = (Served::start(&Vec::from_iter(samples)), tempfile::tempdir().unwrap());
+    for (flags, has_more) in [("", false), ("--limit 3", true), ("--by pod --limit 2", true)] {
+        let [ranked, from_stacks] =
+            [String::new(), format!("--debug-dir {}", nothing.path().display())]
+                .map(|namer| served.cairn(&format!("query {flags} {namer}")).expect(0).stdout);
+        assert_eq!(ranked, from_stacks);
+        assert!(ranked.contains("2/a.c") && ranked.contains(" more") == has_more, "{ranked}");
+    }
 }
 
 #[test]

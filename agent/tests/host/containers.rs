@@ -109,6 +109,19 @@ fn the_file_system_of_a_container_is_let_go_within_seconds_of_its_exit() {
 }
 
 #[test]
+fn a_program_that_runs_again_and_again_in_a_root_is_whole_after_a_rest_and_is_let_go() {
+    let profile = Host::with(&[fixture("host/unmount.c")]).profile(
+        "mkdir jail; mount -t tmpfs none jail; furnish jail; start
+        run() { chroot jail /app/puppet load /app/one.so name $1 one 100; }
+        for _ in 1 2 3 4 5; do run often; done
+        sleep 6; run rested
+        ./unmount jail 10",
+    );
+    profile.of("often").assert_whole(&one(), 500);
+    profile.of("rested").assert_whole(&one(), 100);
+}
+
+#[test]
 fn a_chroot_is_whole_and_is_let_go() {
     let profile = Host::with(&[fixture("host/unmount.c")]).profile(
         "mkdir jail; mount -t tmpfs none jail; furnish jail

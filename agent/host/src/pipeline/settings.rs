@@ -84,13 +84,16 @@ impl Settings {
     pub fn budget(&self) -> anyhow::Result<Budget> {
         let cpus =
             aya::util::nr_cpus().map_err(|(path, e)| anyhow::anyhow!("cannot read {path}: {e}"))?;
-        let budget = Budget::new(
+        let mut budget = Budget::new(
             self.memory_limit,
             cpus as u32,
             self.frequency,
             self.rule_cache,
             self.types,
         )?;
+        if self.filter.pids.is_empty() && !self.filter.commands {
+            budget.sizes = budget.sizes.without_descent();
+        }
         let budget = if self.has_store { budget.with_store() } else { budget };
         Ok(if self.has_pods { budget.with_pods() } else { budget })
     }

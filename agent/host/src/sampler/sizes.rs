@@ -45,8 +45,7 @@ impl Sizes {
             ring_bytes: wanted.next_power_of_two().min(affordable) as u32,
             // A process leaves about 1 KiB of records. With more CPUs, each starts fewer of them.
             side_band_bytes: ((2 << 20) / cpus.next_power_of_two()).clamp(64 << 10, 256 << 10),
-            // It is allocated whole. One that grew could not while its cgroup is full of page cache.
-            processes: entries.min(4096 * cpus),
+            processes: entries,
             most_threads: entries,
             rule_cache_bytes: 1 << (memory_limit >> 8).clamp(64 << 10, 1 << 20).ilog2(),
             types: ProfileTypes::default(),
@@ -59,6 +58,12 @@ impl Sizes {
             1 << bytes.clamp(*Self::RULE_CACHE.start(), *Self::RULE_CACHE.end()).ilog2()
         });
         Self { rule_cache_bytes: rounded.unwrap_or(self.rule_cache_bytes), ..self }
+    }
+
+    /// The same if no process is chosen by its descent, so that one without an entry is still sampled.
+    /// The map is allocated whole: one that grew could not while its cgroup is full of page cache.
+    pub fn without_descent(self) -> Self {
+        Self { processes: self.processes.min(4096 * self.cpus), ..self }
     }
 
     /// The entries in the map of threads whose waits are sampled.

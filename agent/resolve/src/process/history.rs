@@ -71,6 +71,11 @@ impl History {
         indices.iter().map(|at| &self.present[*at as usize]).collect()
     }
 
+    /// To be called when one may no longer be plain.
+    pub fn forget_notable(&self) {
+        self.notable.take();
+    }
+
     /// The present ones, and the ones that have been replaced.
     pub fn remembered(&self) -> impl Iterator<Item = &Mapping> {
         self.present.iter().chain(self.replaced.iter().map(|(mapping, _)| mapping))
@@ -158,7 +163,7 @@ impl History {
     }
 
     fn edit(&mut self) -> &mut Vec<Mapping> {
-        self.notable.take();
+        self.forget_notable();
         Rc::make_mut(&mut self.present)
     }
 

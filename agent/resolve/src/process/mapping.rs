@@ -102,9 +102,10 @@ impl MappedRegion {
         }
     }
 
-    /// Whether it is known to be of an ELF file that has no runtime.
+    /// Whether it is known to be of an ELF file that has no runtime, and has never changed.
     pub fn is_plain(&self) -> bool {
-        matches!(&*self.contents.borrow(), Contents::Elf { file, .. } if file.runtime.is_none())
+        self.abandoned.get() == Time::default()
+            && matches!(&*self.contents.borrow(), Contents::Elf { file, .. } if file.runtime.is_none())
     }
 
     /// Whether it is unopened, and may be opened before a sample needs it. Text that is being moved

@@ -19,7 +19,13 @@ use crate::{
 };
 
 impl Resolver {
-    pub(super) fn finish(&mut self, space: &SharedSpace, from: &InProgress, named: Named) {
+    pub(super) fn finish(
+        &mut self,
+        space: &SharedSpace,
+        from: &InProgress,
+        named: Named,
+        now: Time,
+    ) {
         let record = &from.raw.record;
         let (profile_type, time) = (RawSample::type_of(record.header.source), Time(record.time));
         let tid = record.tid as u32;
@@ -38,7 +44,11 @@ impl Resolver {
                 && space.engine.is_none()
                 && space.interpreter().is_none()
                 && from.walk.as_ref().is_none_or(|walk| walk.generated().next().is_none());
-            self.outcome.commands.extend(self.familiar.note(record.program, *space.id, is_plain));
+            self.outcome.commands.extend(self.familiar.note(
+                (record.program, &space),
+                is_plain,
+                now,
+            ));
         }
         let may_be_late = self.settings.names_jit_code_late
             && self.progress.events.is_some()

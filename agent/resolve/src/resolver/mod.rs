@@ -214,7 +214,7 @@ impl Resolver {
     }
 
     fn take_reply(&mut self, id: RequestId, reply: Reply, now: Time) {
-        let Some(Outstanding { request, space, waiters, sent, .. }) = self.waiting.remove(id)
+        let Some(Outstanding { request, space, waiters, sent, .. }) = self.waiting.remove(id, now)
         else {
             return;
         };
@@ -245,7 +245,7 @@ impl Resolver {
                     self.outcome.lagging.insert(id, (space.clone(), record));
                 }
                 match passed {
-                    Ok(named) => return self.finish(&space, sample, named),
+                    Ok(named) => return self.finish(&space, sample, named, now),
                     Err(request) => {
                         sample.pack();
                         request
@@ -316,6 +316,7 @@ impl Resolver {
         self.progress.events.inspect(|until| self.processes.expire(*until));
         self.resume_late(now);
         self.sets.expire(now, &mut self.outcome.commands);
+        self.familiar.expire(now, &mut self.outcome.commands);
         self.stages.generated.expire(now);
         self.stages.names.expire(now);
         self.stages.names.trim(|| self.waiting.since());

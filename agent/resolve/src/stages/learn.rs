@@ -170,6 +170,7 @@ impl Stages {
             } else {
                 Contents::Unopened
             });
+            space.history.forget_notable();
         }
         self.stacks.clear();
     }

@@ -27,6 +27,18 @@ fn a_program_is_familiar_from_its_third_process_and_never_after_a_stack_that_is_
 }
 
 #[test]
+fn a_familiar_program_wakes_the_daemon_once_more_after_a_rest() {
+    let mut world = World::new();
+    let familiar = [0, 0, 0, 3, 4, 0].into_iter().zip(1..).map(|(rest, pid)| {
+        world.host.start(pid, &[1, 2]);
+        world.resolve(pid, &CALLS);
+        world.wait(rest);
+        world.familiar
+    });
+    assert_eq!(Vec::from_iter(familiar), [0, 0, 1, 1, 0, 1]);
+}
+
+#[test]
 fn a_stack_that_repeats_is_the_same_one_and_asks_nothing() {
     let mut world = World::new();
     world.host.start(1, &[1, 2]);

@@ -145,3 +145,17 @@ fn a_file_that_waits_for_its_turn_is_asked_once_for_all_its_names() {
     // The first two were asked at once, and so again.
     assert_eq!(world.requests - before, 5 + 2);
 }
+
+#[test]
+fn files_that_hang_do_not_hold_back_the_names_of_another() {
+    let mut world = World::new();
+    world.host.start(1, &[1, 2, 3, 4]);
+    world.host.start(2, &[1, 4]);
+    world.resolve(1, &[(0, 0), (1, 1), (2, 2), (3, 3)]);
+    world.resolve(2, &[(0, 0), (1, 3)]);
+    (1..4).for_each(|slot| _ = world.sample(1, &[(0, 0), (slot, 7)]));
+    let other = world.sample(2, &[(0, 0), (1, 7)]);
+    world.wait(3);
+    world.answer_all_but(|it| matches!(it, Request::Names(it, ..) if it.file.id.0 < 4));
+    assert_eq!(world.stack(other), Some("lib1:0 lib4:7".into()));
+}

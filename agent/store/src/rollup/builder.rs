@@ -41,6 +41,7 @@ pub(super) fn build(path: &Path, limit: u64, budget: &QueryBudget) -> Result<(),
     hold(if has_room { code.memory_with_fingerprints() } else { 0 })?;
     let (stacks, fingerprints) =
         (code.stacks(), if has_room { code.fingerprints() } else { Vec::new() });
+    let for_functions = code.memory() + functions::memory_for(&code);
     drop(code);
     let fixed = 2 * size_of_val(&*fingerprints);
     let mut builder = Builder::new(&reader.sets(|bytes| hold(fixed + 3 * bytes))?, limit);
@@ -65,14 +66,11 @@ pub(super) fn build(path: &Path, limit: u64, budget: &QueryBudget) -> Result<(),
         }
         builder.end_all(alike, hours.count() > 1)?;
         // The other types' tables need their stacks anyway.
-        let code = (alike[0][2] == ProfileType::Cpu.number().into() && has_room)
-            .then(|| reader.code(|bytes| hold(fixed + builder.memory() + bytes)));
-        let code = code.transpose()?.map(|code| {
-            (fixed + builder.memory() + code.memory() + functions::memory_for(&code), code)
-        });
-        let code = code.filter(|(bytes, _)| *bytes <= budget.limit());
-        hold(code.as_ref().map_or(0, |(bytes, _)| *bytes))?;
-        builder.end_functions(alike, code.map(|(_, code)| code));
+        let bytes = fixed + builder.memory() + for_functions;
+        let is_cpu = alike[0][2] == ProfileType::Cpu.number().into();
+        let code = (is_cpu && has_room && bytes <= budget.limit())
+            .then(|| reader.code(|read| hold(bytes.max(fixed + builder.memory() + read))));
+        builder.end_functions(alike, code.transpose()?);
     }
 
     let Builder { sets, mut parts, .. } = builder;
