@@ -135,6 +135,7 @@ fn a_file_that_waits_for_its_turn_is_asked_once_for_all_its_names() {
     let mut world = World::new();
     world.host.start(1, &[1, 2, 3, 4, 5, 6]);
     world.resolve(1, &Vec::from_iter((0..6).map(|slot| (slot, slot))));
+    world.resolve(1, &[(0, 0)]);
     let before = world.requests;
     for function in 7..12 {
         (1..6).for_each(|slot| _ = world.sample(1, &[(0, 0), (slot, function)]));
@@ -153,6 +154,7 @@ fn files_that_hang_do_not_hold_back_the_names_of_another() {
     world.host.start(2, &[1, 4]);
     world.resolve(1, &[(0, 0), (1, 1), (2, 2), (3, 3)]);
     world.resolve(2, &[(0, 0), (1, 3)]);
+    world.resolve(2, &[(0, 0)]);
     (1..4).for_each(|slot| _ = world.sample(1, &[(0, 0), (slot, 7)]));
     let other = world.sample(2, &[(0, 0), (1, 7)]);
     world.wait(3);
