@@ -13,12 +13,21 @@ use super::target::TIMEOUT;
 /// A family of addresses without a route may give silence, not an error.
 const PROBE: Duration = Duration::from_secs(2);
 
+/// A DNS answer is full at a few more addresses than these. The C library then returns those that
+/// fit, and does not say that others are missing.
+const TOO_MANY_IPV4: usize = 4000;
+const TOO_MANY_IPV6: usize = 2300;
+
 /// The addresses of `host`, all of one family: an agent with two would be counted twice.
 pub async fn places(host: &str, port: u16) -> io::Result<Vec<SocketAddr>> {
     let found = timeout(TIMEOUT, lookup_host((host, 0))).await??;
     let places = Vec::from_iter(found.map(|at| SocketAddr::new(at.ip().to_canonical(), port)));
     if places.is_empty() {
         return Err(io::Error::other("it has no address"));
+    }
+    let ipv4 = places.iter().filter(|at| at.is_ipv4()).count();
+    if ipv4 >= TOO_MANY_IPV4 || places.len() - ipv4 >= TOO_MANY_IPV6 {
+        return Err(io::Error::other("it has more addresses than one DNS answer is sure to hold"));
     }
     Ok(one_family(places).await)
 }
