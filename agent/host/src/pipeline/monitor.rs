@@ -168,7 +168,7 @@ impl Monitor {
     }
 
     pub(super) fn is_queue_filling(&self) -> bool {
-        self.0.queue.bytes.used() > self.0.queue.bytes.limit() / 8
+        self.0.queue.bytes.is_filling()
     }
 
     /// Whether the pipeline's threads are alive. If not, [`Pipeline::stop`](super::Pipeline::stop)

@@ -119,7 +119,7 @@ impl Assembler {
         let (_, notes) = notes.unwrap_or_default();
         let interpreted = BYTES_PER_LINK * chain.as_ref().map_or(0, |chain| chain.frames.len())
             + size_of_val(&*notes);
-        let is_bare = RawSample::is_self_contained(&record, &notes);
+        let is_bare = RawSample::is_charged_by_pcs(&record, &notes);
         let bare = if is_bare { record.user_frames as usize } else { 0 };
         let placed = (frames.len() / 8).saturating_sub(bare);
         let bytes = SAMPLE_BYTES + size_of::<Pc>() * bare + BYTES_PER_FRAME * placed + interpreted;

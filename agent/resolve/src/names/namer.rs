@@ -63,6 +63,7 @@ impl Namer {
             named: Vec::with_capacity(walk.places.len()),
             is_lasting: kernel.is_lasting,
             has_folded: false,
+            awaits_searches: !sample.charge.as_ref().is_some_and(|it| it.account().is_filling()),
             files: &mut self.files,
             engines: &self.engines,
             generated: (generated, Time(sample.record.time)),

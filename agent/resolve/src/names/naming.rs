@@ -28,6 +28,9 @@ pub(super) struct Naming<'a> {
     pub is_lasting: bool,
     /// Whether one `[jit]` stands for several frames.
     pub has_folded: bool,
+    /// Whether it waits while debug data is looked for again. With hundreds of files, each sample
+    /// would wait for all of them.
+    pub awaits_searches: bool,
     pub files: &'a mut HashMap<FileId, FileNames>,
     pub engines: &'a EngineNames,
     /// The names of its generated code, and the sample's time.
@@ -76,7 +79,9 @@ impl Naming<'_> {
         for located in run.iter().rev().filter_map(Place::located) {
             let (before, known) = (self.frames.len(), names.frames.get(&located.address, now));
             self.is_lasting &= known.is_some() && !is_search_due;
-            if is_search_due || (known.is_none() && names.unreadable_until <= now) {
+            if (is_search_due && self.awaits_searches)
+                || (known.is_none() && names.unreadable_until <= now)
+            {
                 let lacking = known.is_none().then_some(located.address).into_iter().collect();
                 self.deadline.wait(Request::Names(located.location(), lacking, false))?;
             }

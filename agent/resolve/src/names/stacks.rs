@@ -2,6 +2,7 @@
 
 use std::{hash::BuildHasher, sync::Arc};
 
+use cairn_ebpf::record::End;
 use cairn_profile::Stack;
 use cairn_unwind_tables::FileAddress;
 use foldhash::HashMap;
@@ -89,7 +90,7 @@ impl StackCache {
         let version = space
             .history
             .version_at(Time(record.time))
-            .filter(|_| RawSample::is_self_contained(record, notes))?;
+            .filter(|_| record.end == End::ROOT && notes.is_empty())?;
         let counts = (user_frames.len() << 32 | kernel_frames.len()) as u64;
         self.key.extend([*space.id, version, record.set_as_of, counts]);
         self.key.extend(user_frames.iter().chain(kernel_frames).map(|pc| pc.address().0));

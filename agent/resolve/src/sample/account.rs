@@ -35,6 +35,11 @@ impl ByteAccount {
         self.limit
     }
 
+    /// Whether so much is held that nothing should wait longer than it must.
+    pub fn is_filling(&self) -> bool {
+        self.used() > self.limit / 8
+    }
+
     /// Takes room for `bytes`, if there is some.
     pub fn charge(self: &Arc<Self>, bytes: usize) -> Option<Charge> {
         self.charge_up_to(self.limit, bytes as u64)
@@ -58,6 +63,12 @@ impl ByteAccount {
 }
 
 impl Charge {
+    /// Takes room for `bytes` more, and says whether there was some.
+    pub(crate) fn grow(&mut self, bytes: usize) -> bool {
+        let more = self.account.charge(bytes);
+        more.map(|mut more| self.bytes += std::mem::take(&mut more.bytes)).is_some()
+    }
+
     pub(crate) fn account(&self) -> &Arc<ByteAccount> {
         &self.account
     }

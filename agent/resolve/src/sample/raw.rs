@@ -53,7 +53,7 @@ pub struct RawSample {
     pub stack_pointers: Vec<u32>,
     /// What its frames in an engine were running, innermost first.
     pub notes: Vec<Note>,
-    /// There is one if and only if the walk is deferred.
+    /// There is one if the walk is deferred, until it is finished.
     pub copy: Option<Box<StackCopy>>,
     /// The path of its cgroup.
     pub cgroup: Option<Arc<str>>,
@@ -64,10 +64,10 @@ pub struct RawSample {
 }
 
 impl RawSample {
-    /// Whether a sample with `record` and `notes` has all that its places follow from. Then it needs no
-    /// room for them while it waits.
-    pub fn is_self_contained(record: &SampleRecord, notes: &[Note]) -> bool {
-        record.end == End::ROOT && notes.is_empty()
+    /// Whether the charge of a sample with `record` and `notes` leaves out its places. They are
+    /// charged if it has to wait, or found again from its pcs.
+    pub fn is_charged_by_pcs(record: &SampleRecord, notes: &[Note]) -> bool {
+        matches!(record.end, End::ROOT | End::DEFERRED | End::OVER_BUDGET) && notes.is_empty()
     }
 
     /// What the samples of `source` measure.

@@ -53,17 +53,24 @@ impl InProgress {
     /// Makes it ready to wait. Its places take several times the room of its pcs, so in a queue that is
     /// filling it lets go of them, if they can be found again.
     pub fn pack(&mut self) {
-        let (Some(walk), Some(own), None) = (&self.walk, &self.raw.charge, &self.walk_charge)
+        let raw = &mut self.raw;
+        let (Some(walk), Some(own), None) = (&mut self.walk, &mut raw.charge, &self.walk_charge)
         else {
             return;
         };
-        let bytes = size_of_val(&*walk.places);
-        if RawSample::is_self_contained(&self.raw.record, &self.raw.notes) {
-            self.walk_charge = own.account().charge_spare(bytes);
-            self.walk.take_if(|_| self.walk_charge.is_none());
-        } else if self.raw.record.end == End::DEFERRED {
-            self.walk_charge = own.account().charge(bytes);
+        if !RawSample::is_charged_by_pcs(&raw.record, &raw.notes) {
+            return;
         }
+        let (bytes, pcs) = (size_of_val(&*walk.places), std::mem::take(&mut walk.finished_pcs));
+        let more = size_of_val(&*pcs).saturating_sub(size_of_val(&*raw.user_frames));
+        if !pcs.is_empty() && own.grow(more) {
+            raw.user_frames = pcs;
+        } else if raw.record.end == End::DEFERRED {
+            self.walk_charge = own.account().charge(bytes);
+            return;
+        }
+        self.walk_charge = own.account().charge_spare(bytes);
+        self.walk.take_if(|_| self.walk_charge.is_none());
     }
 }
 
@@ -189,7 +196,7 @@ impl Stages {
         }
         match &walk {
             Ok(walk) => {
-                let is_deferred = matches!(raw.record.end, End::DEFERRED | End::OVER_BUDGET);
+                let is_deferred = raw.copy.is_some() || raw.record.end == End::OVER_BUDGET;
                 sample.kernel_lags |=
                     is_deferred || walk.incomplete == Some(Reason::MappingChanged);
                 for (file, addresses) in walk.by_file() {

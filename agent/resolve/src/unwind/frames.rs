@@ -5,7 +5,7 @@ use std::{rc::Rc, sync::Arc};
 use cairn_profile::Reason;
 use cairn_runtimes::{FrameView, JitFrames, Role, chain_of};
 use cairn_unwind_tables::{
-    FileAddress,
+    FileAddress, Pc,
     engines::{Note, NoteKind},
 };
 
@@ -47,6 +47,8 @@ pub(crate) struct UserFrames {
     pub incomplete: Option<Reason>,
     /// The frames of an engine that the kernel has not noted, each with its place.
     pub views: Vec<(usize, FrameView)>,
+    /// Those of a deferred walk that has reached the root, if all of this follows from them.
+    pub finished_pcs: Vec<Pc>,
 }
 
 impl UserFrames {

@@ -125,6 +125,8 @@ impl<'a> Unwinder<'a> {
                 frames.clear();
                 self.walk_copy(copy, copy.top(), &mut frames)?
             }
+            // It has been finished before.
+            None if sample.record.end == End::DEFERRED => None,
             copy => match (self.cut_where_stale(sample, &mut frames)?, copy) {
                 (Some(Reason::NoMapping), _) => Some(self.unmapped()?),
                 (Some(reason), _) => Some(reason),
@@ -148,7 +150,10 @@ impl<'a> Unwinder<'a> {
         let walked = std::mem::take(&mut self.walked);
         let is_framed = |pc| matches!(self.rule(pc), Ok(Some(Rule::FRAMED)));
         let views = views::of_walk(sample, space, (&places, &walked), is_framed);
-        Ok(UserFrames { places, stack_pointers, incomplete, views })
+        let is_native = sample.interpreted.is_none() && space.engine.is_none();
+        let is_finished = sample.record.end == End::DEFERRED && incomplete.is_none();
+        let finished_pcs = if is_native && is_finished { frames } else { Vec::new() };
+        Ok(UserFrames { places, stack_pointers, incomplete, views, finished_pcs })
     }
 
     /// Whether the process was seen to generate code, or the kernel has found a frame in such code.

@@ -1,6 +1,6 @@
 //! Each budget, exhausted.
 
-use cairn_resolve::{ByteAccount, ResolverLimits};
+use cairn_resolve::{ByteAccount, Request, ResolverLimits};
 
 use crate::world::{AMPLE, CALLS, World, whole};
 
@@ -71,5 +71,38 @@ fn a_sample_that_waits_in_a_full_queue_takes_no_more_room_and_keeps_its_stack() 
         world.host.load(1, 1, 3);
         world.answer_all();
         assert_eq!((world.stack(time).unwrap(), queue.used()), ("lib1:0 lib2:4 lib1:5".into(), 0));
+    }
+}
+
+#[test]
+fn only_a_sample_in_a_queue_with_room_waits_for_debug_data_to_be_looked_for() {
+    for (limit, names) in [(1 << 20, "lib1:0! lib1:1!"), (1000, "lib1:0 lib1:1")] {
+        let (mut world, queue, calls) = (World::new(), ByteAccount::new(limit), [(0, 0), (0, 1)]);
+        world.host.start(1, &[1]);
+        (0..2).for_each(|_| assert_eq!(world.resolve(1, &calls), "lib1:0 lib1:1"));
+        world.debug_data = Some("!");
+        world.wait(5);
+        let time = world.sample(1, &calls);
+        world.host.batch.samples[0].charge = queue.charge(600);
+        world.answer_all();
+        assert_eq!(world.stack(time).unwrap(), names);
+        assert_eq!(world.resolve(1, &calls), "lib1:0! lib1:1!");
+    }
+}
+
+#[test]
+fn a_finished_deferred_walk_waits_as_its_pcs_in_a_full_queue() {
+    for (limit, takes_more) in [(1 << 20, true), (1000, false)] {
+        let (mut world, queue) = (World::new(), ByteAccount::new(limit));
+        world.host.start(1, &[1, 2]);
+        let time = world.sample(1, &CALLS);
+        assert!(world.host.batch.samples[0].copy.is_some());
+        world.host.batch.samples[0].charge = queue.charge(600);
+        world.answer_all_but(|it| matches!(it, Request::Names(..)));
+        let pcs = 8 * (CALLS.len() as u64 - 1);
+        assert_eq!((world.stack(time), queue.used() > 600 + pcs), (None, takes_more));
+        world.host.load(1, 1, 3);
+        world.answer_all();
+        assert_eq!((world.stack(time).unwrap(), queue.used()), (whole(1, 2), 0));
     }
 }
