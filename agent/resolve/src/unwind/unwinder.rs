@@ -125,8 +125,11 @@ impl<'a> Unwinder<'a> {
                 frames.clear();
                 self.walk_copy(copy, copy.top(), &mut frames)?
             }
-            // It has been finished before.
-            None if sample.record.end == End::DEFERRED => None,
+            // It has been finished before, but its mappings may have been shed since.
+            None if sample.record.end == End::DEFERRED => frames
+                .iter()
+                .any(|pc| self.mapping(*pc).is_none())
+                .then_some(Reason::MappingChanged),
             copy => match (self.cut_where_stale(sample, &mut frames)?, copy) {
                 (Some(Reason::NoMapping), _) => Some(self.unmapped()?),
                 (Some(reason), _) => Some(reason),

@@ -106,3 +106,20 @@ fn a_finished_deferred_walk_waits_as_its_pcs_in_a_full_queue() {
         assert_eq!((world.stack(time).unwrap(), queue.used()), (whole(1, 2), 0));
     }
 }
+
+#[test]
+fn a_walk_that_waits_as_its_pcs_says_so_if_its_mappings_are_shed() {
+    let mut world = World::with(ResolverLimits { mappings: 32 << 10, ..AMPLE }, 1, false);
+    let (queue, is_names) =
+        (ByteAccount::new(1000), |it: &Request| matches!(it, Request::Names(..)));
+    world.host.start(1, &[1, 2]);
+    let time = world.sample(1, &CALLS);
+    world.host.batch.samples[0].charge = queue.charge(600);
+    world.answer_all_but(is_names);
+    (2..400).for_each(|pid| world.host.start(pid, &[1]));
+    world.wait(2);
+    world.sample(1, &CALLS);
+    world.answer_all_but(is_names);
+    world.answer_all();
+    assert_eq!(world.stack(time).unwrap().trim(), "(mapping_changed)");
+}
