@@ -19,6 +19,8 @@ pub enum Question {
     Top,
     /// The same of the pods whose name begins with one of half of the letters.
     TopOfPods,
+    /// The same of all pods. With a matcher it is added up from stacks, not from sums by function.
+    TopOfAllPods,
     /// What the page fetches.
     Graph,
     Series,
@@ -65,6 +67,7 @@ impl Agent {
         match question {
             Question::Top => &mut command,
             Question::TopOfPods => command.args(["--where", "pod=~[a-m].*"]),
+            Question::TopOfAllPods => command.args(["--where", "pod!=none"]),
             Question::Series => command.args(["--by", "pod", "--format", "json"]),
             Question::Graph => {
                 command = Command::new("curl");

@@ -48,6 +48,11 @@ fn main() -> Result<()> {
     }
     let [after, peak] = agent.memory()?;
     println!("resident MiB: {at_start:.1} at the start, {peak:.1} at most, {after:.1} afterwards");
+    for &(name, hours) in ranges {
+        let (_, summed) = agent.ask(Question::Top, HOUR * hours)?;
+        let (_, matched) = agent.ask(Question::TopOfAllPods, HOUR * hours)?;
+        ensure!(are_alike(&summed, &matched), "the {name}'s tables differ:\n{summed}{matched}");
+    }
     Ok(())
 }
 
@@ -73,8 +78,7 @@ fn race(
                     "the {name} is not whole"
                 );
             } else if let Some((_, theirs)) = theirs.as_ref().filter(|_| hours == 1) {
-                let shares = shares(&answer);
-                ensure!(shares.len() > 10 && shares == self::shares(theirs), "{answer}{theirs}");
+                ensure!(are_alike(&answer, theirs), "{answer}{theirs}");
             }
             round.push(seconds);
         }
@@ -93,6 +97,10 @@ fn race(
         println!();
     }
     Ok(())
+}
+
+fn are_alike(table: &str, other: &str) -> bool {
+    shares(table).len() > 10 && shares(table) == shares(other)
 }
 
 /// The words of each row of a table of functions.
