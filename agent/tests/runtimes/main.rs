@@ -67,15 +67,15 @@ fn python_as_a_shared_library() {
     python::check(&Fixture::new("runtimes/embedded.c").flags(&[&library]).build(), python::SYSTEM);
 }
 
-/// Each process is sampled three times on any processor, so a third of the samples are first ones.
+/// Each process is sampled a few times, and is gone before the daemon can tell the kernel of it.
 #[test]
 fn the_first_samples_of_python_have_their_frames_or_a_mark() {
     let library =
         format!("-lpython{}", python::ask(python::SYSTEM, "sysconfig.get_python_version()"));
     let shared = Fixture::new("runtimes/embedded.c").flags(&[&library]).build();
     for python in [python::SYSTEM, &shared] {
-        let work = "import time\nwhile time.process_time() < 0.06: sum(range(10**4))";
-        let script = format!("for _ in $(seq 40); do {python} -B -S -c '{work}'; done");
+        let script =
+            format!("for _ in $(seq 40); do {python} -B -S -c 'for _ in range(10**6): pass'; done");
         let all = Recording::make(&Lab::new(), &["-F", "49", "--", "sh", "-c", &script]);
         let has_frames = |stack: &Stack| stack.frames.iter().any(|it| it.kind == "python");
         let running = all.filter(|it| has_frames(it) || it.has("_PyEval_EvalFrameDefault"));
