@@ -36,6 +36,11 @@ impl FileNames {
         self.search_at.is_some_and(|at| at <= now) && self.unreadable_until <= now
     }
 
+    /// Whether the longest pause between searches is over.
+    pub fn is_search_overdue(&self, now: Time) -> bool {
+        self.search_at.is_some_and(|at| at + (SEARCH_PAUSES.1 - self.search_pause) <= now)
+    }
+
     /// Has the next sample look for the debug data that is lacking.
     pub fn search_soon(&mut self) {
         self.search_at = self.search_at.map(|_| Time(0));

@@ -28,8 +28,8 @@ pub(super) struct Naming<'a> {
     pub is_lasting: bool,
     /// Whether one `[jit]` stands for several frames.
     pub has_folded: bool,
-    /// Whether it waits while debug data is looked for again. With hundreds of files, each sample
-    /// would wait for all of them.
+    /// Whether it waits for a search for debug data that is not yet overdue. With hundreds of files,
+    /// each sample would wait for all of them.
     pub awaits_searches: bool,
     pub files: &'a mut HashMap<FileId, FileNames>,
     pub engines: &'a EngineNames,
@@ -76,12 +76,11 @@ impl Naming<'_> {
         let (names, now) = (self.files.entry(file).or_default(), self.deadline.now);
         names.used = now;
         let is_search_due = names.is_search_due(now);
+        let awaits_search = is_search_due && (self.awaits_searches || names.is_search_overdue(now));
         for located in run.iter().rev().filter_map(Place::located) {
             let (before, known) = (self.frames.len(), names.frames.get(&located.address, now));
             self.is_lasting &= known.is_some() && !is_search_due;
-            if (is_search_due && self.awaits_searches)
-                || (known.is_none() && names.unreadable_until <= now)
-            {
+            if awaits_search || (known.is_none() && names.unreadable_until <= now) {
                 let lacking = known.is_none().then_some(located.address).into_iter().collect();
                 self.deadline.wait(Request::Names(located.location(), lacking, false))?;
             }

@@ -75,13 +75,14 @@ fn a_sample_that_waits_in_a_full_queue_takes_no_more_room_and_keeps_its_stack() 
 }
 
 #[test]
-fn only_a_sample_in_a_queue_with_room_waits_for_debug_data_to_be_looked_for() {
-    for (limit, names) in [(1 << 20, "lib1:0! lib1:1!"), (1000, "lib1:0 lib1:1")] {
+fn a_filling_queue_puts_off_the_search_for_debug_data_for_30_s_at_most() {
+    let (old, new) = ("lib1:0 lib1:1", "lib1:0! lib1:1!");
+    for (limit, seconds, names) in [(1 << 20, 5, new), (1000, 5, old), (1000, 30, new)] {
         let (mut world, queue, calls) = (World::new(), ByteAccount::new(limit), [(0, 0), (0, 1)]);
         world.host.start(1, &[1]);
         (0..2).for_each(|_| assert_eq!(world.resolve(1, &calls), "lib1:0 lib1:1"));
         world.debug_data = Some("!");
-        world.wait(5);
+        world.wait(seconds);
         let time = world.sample(1, &calls);
         world.host.batch.samples[0].charge = queue.charge(600);
         world.answer_all();
