@@ -113,7 +113,7 @@ pub struct Cpu {
     /// The wait being sampled.
     pub wait: Wait,
     /// Makes it whole cache lines. LLVM cannot copy between members that it knows to be aligned to those.
-    pub padding: [u64; 1],
+    pub padding: [u64; 7],
 }
 
 const _: [(); 0] = [(); size_of::<Cpu>() % 64];

@@ -7,7 +7,7 @@
 use bytemuck::{Pod, Zeroable};
 use cairn_unwind_tables::engines::hosted::HostedLayout;
 
-use crate::header::Header;
+use crate::{header::Header, process::LoadedProgram};
 
 /// The most interpreted frames in a sample.
 pub const MAX_FRAMES: usize = 1024;
@@ -24,7 +24,7 @@ pub const SENT_CODES: usize = 1 << 14;
 pub const MET_OBJECTS: usize = 32;
 /// The threads whose interpreter's state they remember the address of.
 pub const KNOWN_THREADS: usize = 1 << 12;
-/// The programs whose interpreter they remember the place of.
+/// The programs whose interpreter they are told the place of.
 pub const KNOWN_PROGRAMS: u32 = 256;
 
 /// The bytes that are kept of a function's name, and of its class's, from their starts.
@@ -38,6 +38,12 @@ pub const LINES_BYTES: usize = 8192;
 #[inline(always)]
 pub const fn slot(key: u64) -> u32 {
     (key >> 32) as u32 % SENT_CODES as u32
+}
+
+/// The place of a program among the [`KNOWN_PROGRAMS`].
+#[inline(always)]
+pub const fn program_place(program: &LoadedProgram) -> u32 {
+    (program.key >> 32) as u32 % KNOWN_PROGRAMS
 }
 
 /// Which runtime it is.
@@ -92,15 +98,11 @@ pub struct ProcessInterpreter {
 }
 
 /// Where one process of a program had its interpreter.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct Program {
-    /// A hash of the program's inode.
-    pub key: u64,
-    /// Where the process had the program's code.
-    pub code: u64,
-    /// The address below which it had its libraries.
-    pub libraries: u64,
+    /// Where it had the rest.
+    pub loaded: LoadedProgram,
     /// Its interpreter.
     pub interpreter: ProcessInterpreter,
 }

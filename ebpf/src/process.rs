@@ -1,8 +1,9 @@
 //! What the kernel side knows of a process.
 
 use bytemuck::{Pod, Zeroable};
+use cairn_unwind_tables::mix;
 
-use crate::{interpreted::ProcessInterpreter, mapping_set::MappingSet};
+use crate::{interpreted::ProcessInterpreter, mapping_set::MappingSet, record::RootId};
 
 /// The most processes that are followed by descent, or walked in the kernel, at one time.
 pub const MAX_PROCESSES: u32 = 32_768;
@@ -10,10 +11,30 @@ pub const MAX_PROCESSES: u32 = 32_768;
 /// The places in the map of familiar programs, whose young processes do not wake the daemon.
 pub const FAMILIAR_PROGRAMS: u32 = 1024;
 
-/// The place there of a sample's [`program`](crate::record::SampleRecord::program).
+/// The place there of a program, as [`LoadedProgram::in_root`] gives it.
 #[inline(always)]
 pub const fn familiar_place(program: u64) -> u32 {
     (program >> 32) as u32 % FAMILIAR_PROGRAMS
+}
+
+/// Which program a process runs, and where in its memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub struct LoadedProgram {
+    /// A hash of the program's inode.
+    pub key: u64,
+    /// Where its code begins. It is zero until the end of the `exec`.
+    pub code: u64,
+    /// The address below which its libraries lie.
+    pub libraries: u64,
+}
+
+impl LoadedProgram {
+    /// A hash of the program and of `root`, where its libraries come from.
+    #[inline(always)]
+    pub fn in_root(&self, root: &RootId) -> u64 {
+        mix(self.key, root.mount)
+    }
 }
 
 /// Whether a process is sampled because of its ancestry.

@@ -10,7 +10,7 @@ pub use cairn_unwind_tables::PAGE_BYTES;
 use cairn_unwind_tables::{Pc, Registers, engines::Note, register};
 
 pub use crate::header::{Header, Source};
-use crate::process::{Follow, Identity};
+use crate::process::{Follow, Identity, LoadedProgram};
 
 /// The most pages copied from rsp up for a deferred walk: 128 KiB, wherever in a page they begin.
 pub const MAX_COPIED_PAGES: u64 = (128 << 10) / PAGE_BYTES + 1;
@@ -156,8 +156,8 @@ pub struct SampleRecord {
     pub executable_pages: u64,
     /// The process's root, if the walk is deferred or there is no user context; else zero.
     pub root: RootId,
-    /// If the walk is deferred, a hash of its executable and that root.
-    pub program: u64,
+    /// Its program, if the walk is deferred or over budget.
+    pub program: LoadedProgram,
 }
 
 /// Whether a zero return address, found near `rsp` in the frame with this number from one, marks a

@@ -7,7 +7,7 @@ use std::{
 };
 
 use cairn_ebpf::{
-    interpreted::Layout,
+    interpreted::{Layout, Program},
     process::{Identity, Process},
 };
 use cairn_profile::{Labels, Sample};
@@ -90,6 +90,8 @@ pub enum Command {
     Deliver(Vec<Resolved>),
     /// Put this layout at that index of the kernel's map.
     SetLayout(u32, Layout),
+    /// Tell the kernel where to look for the interpreter in other processes of this program.
+    SetProgram(Program),
     /// Put this program, or zero, at that place of the kernel's map of familiar ones.
     SetFamiliar(u32, u64),
     /// Give the kernel its entry for a process.

@@ -67,15 +67,17 @@ fn python_as_a_shared_library() {
     python::check(&Fixture::new("runtimes/embedded.c").flags(&[&library]).build(), python::SYSTEM);
 }
 
-/// Each process is sampled a few times, and is gone before the daemon can tell the kernel of it.
+/// Each process is gone before the daemon can tell the kernel of it. The briefer ones are never sampled twice.
 #[test]
 fn the_first_samples_of_python_have_their_frames_or_a_mark() {
     let library =
         format!("-lpython{}", python::ask(python::SYSTEM, "sysconfig.get_python_version()"));
     let shared = Fixture::new("runtimes/embedded.c").flags(&[&library]).build();
-    for python in [python::SYSTEM, &shared] {
-        let script =
-            format!("for _ in $(seq 40); do {python} -B -S -c 'for _ in range(10**6): pass'; done");
+    for (python, processes) in
+        [python::SYSTEM, &shared].into_iter().flat_map(|it| [(it, 40), (it, 200)])
+    {
+        let work = format!("for _ in range({}): pass", 40_000_000 / processes);
+        let script = format!("for _ in $(seq {processes}); do {python} -B -S -c '{work}'; done");
         let all = Recording::make(&Lab::new(), &["-F", "49", "--", "sh", "-c", &script]);
         let has_frames = |stack: &Stack| stack.frames.iter().any(|it| it.kind == "python");
         let running = all.filter(|it| has_frames(it) || it.has("_PyEval_EvalFrameDefault"));

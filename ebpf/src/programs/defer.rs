@@ -1,7 +1,7 @@
 //! Hands the daemon what it needs to finish a walk: the registers, and a copy of the stack.
 
 use aya_ebpf::bindings::BPF_RB_NO_WAKEUP;
-use cairn_unwind_tables::{mix, register::RSP};
+use cairn_unwind_tables::register::RSP;
 
 use super::{
     goroutine::copy_goroutine,
@@ -33,7 +33,7 @@ pub extern "C" fn defer(cpu_number: u32) -> u32 {
     cpu.sample.root = task.root();
     cpu.sample.stack_top = read(task.mm(), config!(offsets.mm_start_stack));
     let level = ring_level();
-    if !is_familiar(cpu, task) || level > u64::from(config!(ring_bytes)) / 8 {
+    if !is_familiar(cpu) || level > u64::from(config!(ring_bytes)) / 8 {
         cpu.wakes = 1;
     }
 
@@ -67,14 +67,10 @@ pub extern "C" fn defer(cpu_number: u32) -> u32 {
     copy_goroutine(cpu_number, control_block)
 }
 
-/// Sets the sample's program, and says whether the daemon can finish the sample after its process has ended.
+/// Whether the daemon can finish the sample after its process has ended.
 #[inline(always)]
-fn is_familiar(cpu: &mut Cpu, task: Task) -> bool {
-    // An inode's address is soon reused, as for each of the programs that `configure` builds.
-    let inode = task.executable();
-    let size: u64 = read(inode, config!(offsets.inode_size));
-    let program = mix(mix(config!(seed), inode), size ^ cpu.sample.root.mount << 40);
-    cpu.sample.program = program;
+fn is_familiar(cpu: &Cpu) -> bool {
+    let program = cpu.sample.program.in_root(&cpu.sample.root);
     cpu.sample.time.wrapping_sub(cpu.sample.identity.start_time) < YOUNG_FOR
         && FAMILIAR.get(familiar_place(program)).is_some_and(|known| fresh(known) == program)
 }

@@ -82,7 +82,7 @@ pub static SENT: Array<u64> = Array::with_max_entries(SENT_CODES as u32, BPF_F_M
 #[map]
 pub static THREADS: Array<u64> = Array::with_max_entries(KNOWN_THREADS as u32, 0);
 
-/// By program, direct-mapped.
+/// By program, direct-mapped: where the last process that the daemon met had its interpreter.
 #[map]
 pub static PROGRAMS: Array<Program> = Array::with_max_entries(KNOWN_PROGRAMS, 0);
 

@@ -129,6 +129,9 @@ pub fn walk_user(cpu: &mut Cpu, cpu_number: u32, task: Task, user: UserContext) 
             if fresh(&cpu.engine.language) != Language::NONE {
                 engines::finish_notes(cpu_number);
             }
+            if fresh(&cpu.sample.end) == End::DEFERRED {
+                cpu.sample.program = task.program();
+            }
             if fresh(&cpu.interpreter.language) != Language::NONE
                 || fresh(&cpu.sample.end) == End::DEFERRED
             {

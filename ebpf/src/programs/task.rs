@@ -7,13 +7,17 @@ use aya_ebpf::helpers::{
     generated::{bpf_get_current_task, bpf_probe_read_kernel},
 };
 use bytemuck::Pod;
+use cairn_unwind_tables::mix;
 
 use super::{
     maps::config,
     mirror,
     verifier::{bounded, fresh},
 };
-use crate::{process::Identity, record::RootId};
+use crate::{
+    process::{Identity, LoadedProgram},
+    record::RootId,
+};
 
 /// `MAX_PID_NS_LEVEL` in the kernel.
 const MAX_NAMESPACE_DEPTH: u64 = 32;
@@ -103,10 +107,16 @@ impl Task {
         read(self.0, config!(offsets.task_mm))
     }
 
-    /// The address of its executable's inode.
     #[inline(always)]
-    pub fn executable(self) -> u64 {
-        read(read(self.mm(), config!(offsets.mm_exe_file)), config!(offsets.file_inode))
+    pub fn program(self) -> LoadedProgram {
+        let mm = self.mm();
+        let inode = read(read(mm, config!(offsets.mm_exe_file)), config!(offsets.file_inode));
+        LoadedProgram {
+            // An inode's address is soon reused, as for each of the programs that `configure` builds.
+            key: mix(mix(config!(seed), inode), read(inode, config!(offsets.inode_size))),
+            code: read(mm, config!(offsets.mm_start_code)),
+            libraries: read(mm, config!(offsets.mm_mmap_base)),
+        }
     }
 
     /// What its thread-local storage counts from. In glibc and musl it is also its `pthread_t`.

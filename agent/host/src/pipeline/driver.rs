@@ -154,6 +154,7 @@ impl Driver {
             },
             Command::Deliver(resolved) => self.deliver(resolved),
             Command::SetLayout(index, layout) => self.maps.set_layout(index, layout),
+            Command::SetProgram(program) => self.maps.set_program(program),
             Command::SetFamiliar(place, program) => self.maps.set_familiar(place, program),
             Command::SetProcess { space, global_pid, entry } => {
                 return (!self.maps.set(global_pid, entry)).then_some(Event::ProcessRefused(space));

@@ -2,7 +2,7 @@
 
 use aya::maps::{Array, HashMap, MapData};
 use cairn_ebpf::{
-    interpreted::Layout,
+    interpreted::{Layout, Program, program_place},
     process::{Identity, Process},
 };
 
@@ -11,10 +11,14 @@ use super::Programs;
 /// A [`Process`], in a type that aya takes.
 type ProcessWords = [u64; size_of::<Process>() / 8];
 
+/// A [`Program`], likewise.
+type ProgramWords = [u64; size_of::<Program>() / 8];
+
 /// Processes go by their pids in the initial namespace.
 pub(crate) struct ProcessMaps {
     processes: HashMap<MapData, u32, ProcessWords>,
     layouts: Array<MapData, Layout>,
+    programs: Array<MapData, ProgramWords>,
     familiar: Array<MapData, u64>,
 }
 
@@ -23,6 +27,7 @@ impl ProcessMaps {
         Ok(Self {
             processes: programs.take_map("PROCESSES")?.try_into()?,
             layouts: programs.take_map("LAYOUTS")?.try_into()?,
+            programs: programs.take_map("PROGRAMS")?.try_into()?,
             familiar: programs.take_map("FAMILIAR")?.try_into()?,
         })
     }
@@ -38,6 +43,11 @@ impl ProcessMaps {
 
     pub fn remove(&mut self, pid: u32) {
         let _ = self.processes.remove(&pid);
+    }
+
+    pub fn set_program(&mut self, program: Program) {
+        let words: ProgramWords = bytemuck::cast(program);
+        let _ = self.programs.set(program_place(&program.loaded), words, 0);
     }
 
     pub fn set_familiar(&mut self, place: u32, program: u64) {

@@ -3,7 +3,10 @@
 use std::rc::Rc;
 
 use bytemuck::Zeroable;
-use cairn_ebpf::interpreted::{Layout, MAX_LAYOUTS, ProcessInterpreter};
+use cairn_ebpf::{
+    interpreted::{Layout, MAX_LAYOUTS, ProcessInterpreter, Program},
+    record::{End, SampleRecord},
+};
 use cairn_runtimes::RuntimePlace;
 
 use crate::{message::Command, process::AddressSpace};
@@ -29,6 +32,25 @@ impl Layouts {
         [space.interpreter(), engine].map(|place| {
             place.and_then(|it| self.teach(it, commands)).unwrap_or((Zeroable::zeroed(), None))
         })
+    }
+
+    /// Tells where the next processes of its program may have their interpreter. This one may have ended:
+    /// those of some programs are never sampled twice.
+    pub fn teach_program(
+        &mut self,
+        space: &AddressSpace,
+        sample: &SampleRecord,
+        commands: &mut Vec<Command>,
+    ) {
+        let loaded = sample.program;
+        // During an `exec`, a sample can have the new program and the old address space.
+        if matches!(sample.end, End::DEFERRED | End::OVER_BUDGET)
+            && loaded.code != 0
+            && let Some((interpreter, _)) =
+                space.interpreter().and_then(|it| self.teach(it, commands))
+        {
+            commands.push(Command::SetProgram(Program { loaded, interpreter }));
+        }
     }
 
     fn teach(&mut self, place: RuntimePlace, commands: &mut Vec<Command>) -> Option<Taught> {

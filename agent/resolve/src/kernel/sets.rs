@@ -74,6 +74,7 @@ impl MappingSets {
         commands: &mut Vec<Command>,
     ) {
         let space = &*shared.borrow();
+        self.layouts.teach_program(space, sample, commands);
         if space.ended.is_some() || space.why_unknown_at(now).is_some() {
             return;
         }

@@ -45,7 +45,7 @@ impl Resolver {
                 && space.interpreter().is_none()
                 && from.walk.as_ref().is_none_or(|walk| walk.generated().next().is_none());
             self.outcome.commands.extend(self.familiar.note(
-                (record.program, &space),
+                (record.program.in_root(&record.root), &space),
                 is_plain,
                 now,
             ));

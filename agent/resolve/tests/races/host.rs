@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use bytemuck::Zeroable;
 use cairn_ebpf::{
     interpreted::Language,
-    process::{Identity, Process},
+    process::{Identity, LoadedProgram, Process},
     record::{Deferral, End, Measure, SampleRecord},
 };
 use cairn_resolve::{
@@ -121,7 +121,11 @@ impl Host {
             set_as_of: set.map_or(0, |set| set.as_of),
             pid,
             global_pid: pid,
-            program: task.slots.get(&0).map_or(0, |slot| slot.0),
+            program: LoadedProgram {
+                key: task.slots.get(&0).map_or(0, |slot| slot.0),
+                code: code::address((0, 0)),
+                libraries: 0,
+            },
             end: if copy.is_some() { End::DEFERRED } else { End::ROOT },
             user_frames: frames.len() as u32,
             executable_pages: task.slots.len() as u64,

@@ -8,7 +8,6 @@ use super::{
     super::{task::Task, verifier::fresh, window::pointer},
     NEXT, OWN_STATE,
     codes::{self, CLASS, FILE, NAME},
-    recall::remember_interpreter,
     structures::{fetch, fetched, known_state, member, remember_state, with_layout, words},
 };
 use crate::{interpreted::ChainFrame, php::PhpLayout};
@@ -51,7 +50,6 @@ pub extern "C" fn begin(cpu_number: u32) -> u64 {
             return 0;
         }
         remember_state(fresh(&cpu.interpreter.address));
-        remember_interpreter(cpu_number);
     }
     frame
 }

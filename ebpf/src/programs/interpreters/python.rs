@@ -11,7 +11,6 @@ use super::{
     },
     NEXT, OWN_STATE,
     codes::{self, FILE, NAME},
-    recall::remember_interpreter,
     structures::{fetch, fetched, known_state, member, remember_state, with_layout},
 };
 use crate::{
@@ -65,11 +64,7 @@ pub extern "C" fn begin(cpu_number: u32) -> u64 {
     }
     let state = &mut cpu.interpreted.state;
     (state[NEXT_INTERPRETER], state[NEXT_STATE], state[SEARCHED]) = (interpreter, 0, 0);
-    let frame = search(cpu_number);
-    if frame != 0 {
-        remember_interpreter(cpu_number);
-    }
-    frame
+    search(cpu_number)
 }
 
 /// The innermost frame of the thread's next state, or zero. It has one in each interpreter that it

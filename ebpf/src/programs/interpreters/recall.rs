@@ -1,48 +1,22 @@
-//! Finds the interpreter of a process that has not been sampled yet: where the daemon found it at its
-//! start, or where the last process of the same program had it. A wrong guess finds no state that belongs to the thread, and so no frames.
-
-use cairn_unwind_tables::mix;
+//! Finds the interpreter of a process that the daemon has not met: where it found it at its start, or
+//! where another process of the same program had it. A wrong guess finds no state that belongs to the
+//! thread, and so no frames.
 
 use super::{
     super::{
         linux_x86_64::HUGE_PAGE_BYTES,
-        maps::{PROCESSES, PROGRAMS, config, cpu},
-        task::{Task, read},
+        maps::{PROCESSES, PROGRAMS, cpu},
         verifier::fresh,
     },
     find_innermost,
 };
-use crate::interpreted::{EARLY_PROCESS, KNOWN_PROGRAMS, Program};
-
-/// The sampled process's program and its entry, and where its code and its libraries begin.
-#[inline(always)]
-fn program() -> Option<(u64, &'static mut Program, u64, u64)> {
-    let task = Task::sampled();
-    let (mm, key) = (task.mm(), mix(config!(seed), task.executable()));
-    let entry = PROGRAMS.get_ptr_mut((key >> 32) as u32 % KNOWN_PROGRAMS)?;
-    let (code, libraries) = (config!(offsets.mm_start_code), config!(offsets.mm_mmap_base));
-    // SAFETY: it consists of integers, and a mix of two CPUs' writes is only a wrong guess.
-    Some((key, unsafe { &mut *entry }, read(mm, code), read(mm, libraries)))
-}
-
-/// Notes that the sampled process has the CPU's interpreter.
-#[unsafe(no_mangle)]
-#[inline(never)]
-pub extern "C" fn remember_interpreter(cpu_number: u32) -> u32 {
-    let (Some(cpu), Some((key, entry, code, libraries))) = (cpu(cpu_number), program()) else {
-        return 0;
-    };
-    *entry = Program { key, code, libraries, interpreter: cpu.interpreter };
-    0
-}
+use crate::interpreted::{EARLY_PROCESS, program_place};
 
 /// Sets the CPU's interpreter, and returns the address of the thread's innermost frame, or zero.
 #[unsafe(no_mangle)]
 #[inline(never)]
 pub extern "C" fn recall_interpreter(cpu_number: u32) -> u64 {
-    let (Some(cpu), Some((key, last, code, libraries))) = (cpu(cpu_number), program()) else {
-        return 0;
-    };
+    let Some(cpu) = cpu(cpu_number) else { return 0 };
     // SAFETY: the value is copied at once.
     if let Some(early) = unsafe { PROCESSES.get(cpu.sample.pid | EARLY_PROCESS) } {
         cpu.interpreter = early.interpreter;
@@ -51,15 +25,20 @@ pub extern "C" fn recall_interpreter(cpu_number: u32) -> u64 {
             return frame;
         }
     }
-    if last.key != key {
+    let own = cpu.sample.program;
+    // An entry that is being written is only a wrong guess.
+    let Some(last) = PROGRAMS.get(program_place(&own)).filter(|it| it.loaded.key == own.key) else {
         return 0;
-    }
+    };
     cpu.interpreter = last.interpreter;
-    let moved = libraries.wrapping_sub(last.libraries);
+    let moved = own.libraries.wrapping_sub(last.loaded.libraries);
     let aligned = moved & !(HUGE_PAGE_BYTES - 1);
-    for shift in
-        [code.wrapping_sub(last.code), moved, aligned, aligned.wrapping_add(HUGE_PAGE_BYTES)]
-    {
+    for shift in [
+        own.code.wrapping_sub(last.loaded.code),
+        moved,
+        aligned,
+        aligned.wrapping_add(HUGE_PAGE_BYTES),
+    ] {
         cpu.interpreter.address = fresh(&last.interpreter.address).wrapping_add(shift);
         let frame = find_innermost(cpu, cpu_number);
         if frame != 0 {

@@ -5,7 +5,6 @@ use cairn_unwind_tables::{MAX_FRAMES, register::RSP};
 use super::{
     super::{task::Task, verifier::bounded, window::pointer},
     NEXT, OWN_STATE,
-    recall::remember_interpreter,
     ruby_names::{self, DEFINITION, OWNER, T_ARRAY, TYPE_MASK},
     structures::{fetch, fetched, known_state, member, remember_state, with_layout, words},
 };
@@ -56,7 +55,6 @@ pub extern "C" fn begin(cpu_number: u32) -> u64 {
     for place in 1..=MAX_STORAGE_WORDS {
         let frame = search_storage(cpu_number, pointer(storage, 8 * place));
         if frame != 0 {
-            remember_interpreter(cpu_number);
             return frame;
         }
     }
