@@ -156,6 +156,7 @@ impl Daemon {
                     frames: frames.collect(),
                     lacks_debug_data: false,
                     supersedes: false,
+                    missed: None,
                 }
             }
             Request::User(_) => Reply::User("root".into()),

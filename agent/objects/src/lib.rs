@@ -20,5 +20,5 @@ pub use self::{
     file::Symbols,
     headers::Headers,
     link::{has_id, hex},
-    search::{DebugSearch, Fetcher, Opener, find_debug_file, read_cfi},
+    search::{DebugPlace, DebugSearch, Fetcher, Opener, find_debug_file, read_cfi},
 };

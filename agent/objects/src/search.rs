@@ -31,6 +31,26 @@ pub struct DebugSearch<'a> {
     pub debuginfod: Option<Fetcher<'a>>,
 }
 
+/// Where a search has looked.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum DebugPlace {
+    /// At a path, in the root with this index.
+    InRoot(u8, Box<Path>),
+    /// Among the downloads, for a build ID.
+    Download(Box<[u8]>),
+}
+
+impl DebugPlace {
+    /// Its bytes.
+    pub fn memory(&self) -> usize {
+        size_of::<Self>()
+            + match self {
+                Self::InRoot(_, path) => size_of_val(&**path),
+                Self::Download(id) => id.len(),
+            }
+    }
+}
+
 /// The separate debug file of `file`, by build ID, by debuglink, or among finished downloads.
 pub fn find_debug_file(file: &Elf, search: &DebugSearch<'_>) -> Option<Elf> {
     search.debug_file(file).map(|(_, debug_file)| debug_file)

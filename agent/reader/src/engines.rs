@@ -13,10 +13,7 @@ use cairn_unwind_tables::{
 use crate::{
     interface::{ReadError, SymbolLocator},
     lock::lock,
-    parent::{
-        conversation::{Conversation, Lookups},
-        pool::Lane,
-    },
+    parent::{conversation::Conversation, lookups::Lookups, pool::Lane},
     readers::Readers,
     wire::{
         descriptors::Opening, engines::EngineQuestion, request::ReadRequest, values::ReplyParser,

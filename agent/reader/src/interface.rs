@@ -8,6 +8,7 @@ use std::{
 };
 
 use bytemuck::{Pod, Zeroable};
+use cairn_objects::DebugPlace;
 use cairn_profile::{Frame, Reason};
 use cairn_runtimes::GeneratedName;
 
@@ -78,6 +79,8 @@ pub struct Named {
     /// Whether earlier names may be poorer: debug data has appeared, or the reader has no memory of
     /// the file. Names that lacked no debug data never are.
     pub supersedes: bool,
+    /// The places at which debug data was looked for, unless one had a file or they were many.
+    pub missed: Option<Vec<DebugPlace>>,
 }
 
 /// The names of addresses in generated code.

@@ -1,6 +1,7 @@
 //! What the daemon may ask.
 
 use std::{
+    cell::RefCell,
     io,
     os::{fd::BorrowedFd, unix::ffi::OsStrExt},
     path::PathBuf,
@@ -11,7 +12,7 @@ use std::{
     time::Duration,
 };
 
-use cairn_objects::Headers;
+use cairn_objects::{DebugPlace, Headers};
 use cairn_profile::{Frame, Module, Reason};
 use cairn_runtimes::RuntimeBuild;
 use cairn_unwind_tables::{CfiRow, FileAddress, Rule, Table, lookahead::Resumption};
@@ -19,10 +20,11 @@ use foldhash::HashSet;
 
 use crate::{
     debuginfod::Debuginfod,
-    interface::{Generated, Input, Named, ReadError, ReaderLimits},
+    interface::{Generated, Input, Locator, Named, ReadError, ReaderLimits},
     lock::lock,
     parent::{
-        conversation::{Conversation, Lookups},
+        conversation::Conversation,
+        lookups::Lookups,
         pool::{Lane, ReaderPool},
         stuck::{FileIdentity, StuckReaders},
         suspects::Suspects,
@@ -102,7 +104,13 @@ impl Readers {
     /// Its table, unless that needs more than `cfi_limit` bytes of CFI.
     pub fn table(&self, file: &Input, cfi_limit: u64) -> Result<Table, ReadError> {
         let request = ReadRequest::Table { file: self.asked(file), cfi_limit };
-        self.ask_of_file(Lane::Table, file, 0, &request, |reply, shards| reply.table(shards))
+        self.ask_of_file(
+            Lane::Table,
+            file,
+            self.lookups(file.roots, 0),
+            &request,
+            |reply, shards| reply.table(shards),
+        )
     }
 
     /// The row of CFI for each address. The file's CFI is kept for a while.
@@ -112,7 +120,9 @@ impl Readers {
         addresses: &[FileAddress],
     ) -> Result<Vec<Option<CfiRow>>, ReadError> {
         let request = ReadRequest::Rows { file: self.asked(file), addresses: plain(addresses) };
-        self.ask_of_file(Lane::Files, file, 0, &request, |reply, _| reply.rows(addresses.len()))
+        self.ask_of_file(Lane::Files, file, self.lookups(file.roots, 0), &request, |reply, _| {
+            reply.rows(addresses.len())
+        })
     }
 
     /// The frames of each address, which share `module`. With `search_again`, debug data that was
@@ -133,7 +143,18 @@ impl Readers {
         };
         // A new search tries each split unit that was missing.
         let units = count + if search_again { PATHS } else { 0 };
-        self.ask_of_file(Lane::Files, file, units, &request, |reply, _| reply.names(count, module))
+        let missed = RefCell::new(Some(Vec::new()));
+        let lookups = Lookups { missed: Some(&missed), ..self.lookups(file.roots, units) };
+        let named = self.ask_of_file(Lane::Files, file, lookups, &request, |reply, _| {
+            reply.names(count, module)
+        })?;
+        Ok(Named { missed: missed.take(), ..named })
+    }
+
+    /// Whether one of `places`, which were [missed](Named::missed), has a file now. It takes no reader.
+    pub fn has_appeared(&self, roots: &[Locator], places: &[DebugPlace]) -> bool {
+        let lookups = self.lookups(roots, 0);
+        places.iter().any(|place| lookups.locate(place).is_some())
     }
 
     /// Whether each probe has the same bytes in `file` and in `memory`, which is an open
@@ -252,22 +273,25 @@ impl Readers {
     }
 
     /// For a request that may need debug files, and those of so many split `units`.
-    fn ask_of_file<T>(
-        &self,
+    fn lookups<'a>(&'a self, roots: &'a [Locator], units: usize) -> Lookups<'a> {
+        Lookups {
+            roots,
+            debuginfod: self.debuginfod.as_deref(),
+            paths: PATHS + PATHS_PER_ADDRESS * units,
+            downloads: DOWNLOADS,
+            ..Lookups::default()
+        }
+    }
+
+    fn ask_of_file<'a, T>(
+        &'a self,
         lane: Lane,
         file: &Input,
-        units: usize,
+        lookups: Lookups<'a>,
         request: &ReadRequest,
         parse: impl FnOnce(&mut ReplyParser, Vec<Vec<u8>>) -> Option<T>,
     ) -> Result<T, ReadError> {
         let places = [(Opening::ELF, file.place)];
-        let lookups = Lookups {
-            roots: file.roots,
-            debuginfod: self.debuginfod.as_deref(),
-            symbols: None,
-            paths: PATHS + PATHS_PER_ADDRESS * units,
-            downloads: DOWNLOADS,
-        };
         let with = Conversation { lookups, ..self.begin(lane, &places)? };
         Ok(self.ask(with, request, &places, parse)?.0)
     }

@@ -8,6 +8,7 @@ use std::{
 };
 
 use cairn_ebpf::{interpreted::Layout, record::RootId};
+use cairn_objects::DebugPlace;
 use cairn_profile::{Frame, Reason};
 use cairn_runtimes::{Absence, FrameView, RuntimePlace};
 use cairn_unwind_tables::{
@@ -17,7 +18,7 @@ use cairn_unwind_tables::{
 };
 
 use crate::{
-    process::{Contents, ObjectFile, RegionReport, Snapshot},
+    process::{Contents, FileId, ObjectFile, RegionReport, Snapshot},
     sample::FunctionRecord,
     time::Time,
 };
@@ -40,6 +41,8 @@ pub enum Request {
     Rows(FileLocation, BTreeSet<FileAddress>),
     /// The frames of addresses in a file, and whether to look again for debug data that it lacks.
     Names(FileLocation, BTreeSet<FileAddress>, bool),
+    /// Whether one of the places has a file now, at which each of these files' debug data was not.
+    DebugData(BTreeMap<FileId, Arc<[DebugPlace]>>),
     /// The frames of addresses in the kernel.
     KernelNames(BTreeSet<u64>),
     /// The frames that addresses of its generated code have now, and the region of its jitdump file.
@@ -77,7 +80,11 @@ pub enum Reply {
         lacks_debug_data: bool,
         /// Whether the names that were given before may be poorer.
         supersedes: bool,
+        /// Where debug data was looked for, if that was all in vain.
+        missed: Option<Vec<DebugPlace>>,
     },
+    /// To [`Request::DebugData`]: the files for which there is one.
+    DebugData(Vec<FileId>),
     /// To [`Request::KernelNames`], each with whether it holds until the next boot.
     KernelNames(Vec<(Frame, bool)>),
     /// To [`Request::Generated`], unless the process tells no names, with the CPU time that it took.
@@ -165,7 +172,7 @@ impl Request {
     /// Its ID, for a sample from the address space with this one.
     pub(crate) fn id(&self, space: u64) -> RequestId {
         let (subject, part) = match self {
-            Self::Mappings | Self::Code(_) | Self::Generated(..) => (space, 0),
+            Self::Mappings | Self::Code(_) | Self::Generated(..) | Self::DebugData(_) => (space, 0),
             Self::Engine | Self::Notes(_) | Self::NotedFrames(_) => (space, 0),
             Self::Open(reports) => (space, reports[0].region.backing.device()),
             Self::Table(it, _) | Self::Rows(it, _) | Self::Names(it, ..) => (it.file.id.0, 0),
@@ -188,6 +195,7 @@ impl Request {
             (Self::Table(_, all), Self::Table(_, more))
             | (Self::Names(_, all, _), Self::Names(_, more, _)) => all.extend(more),
             (Self::Rows(_, all), Self::Rows(_, more)) if all.len() < MAX_ITEMS => all.extend(more),
+            (Self::DebugData(all), Self::DebugData(more)) => all.extend(more),
             (Self::KernelNames(all), Self::KernelNames(more)) => all.extend(more),
             (Self::Generated(all, _), Self::Generated(more, _)) if all.len() < 4 * MAX_ITEMS => {
                 all.extend(more)

@@ -86,6 +86,22 @@ fn code_without_a_symbol_goes_by_its_function_until_debug_data_is_installed() {
 }
 
 #[test]
+fn the_places_that_had_no_debug_data_are_looked_at_again_without_a_reader() {
+    let (rig, shop) = (Rig::new(), Workshop::new());
+    shop.split_program("");
+    let main = shop.address("full", "main");
+    let missed = |search_again| rig.name(&shop, "program", &[main], search_again).unwrap().missed;
+    let places = missed(false).unwrap();
+    assert_eq!((missed(false), missed(true)), (Some(Vec::new()), Some(places.clone())));
+    let root = |path: &Path| locate(shop.path("").join(path.strip_prefix("/").unwrap()));
+    assert!(!rig.has_appeared(&[&root], &places));
+    // Only the reader can tell that it is the wrong one, or when it is replaced.
+    shop.run(&format!("install -D {LIBC} {}", shop.build_id_path("program")));
+    assert!(rig.has_appeared(&[&root], &places));
+    assert_eq!(missed(true), None);
+}
+
+#[test]
 fn what_cannot_be_read_is_refused_by_a_reader_that_lives_on() {
     let (rig, shop) = (Rig::new(), Workshop::new());
     shop.run(&format!("echo secret >text; touch empty; head -c 100 {LIBC} >short; mkfifo fifo"));

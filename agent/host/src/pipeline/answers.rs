@@ -12,7 +12,7 @@ use std::{
 };
 
 use cairn_profile::Reason;
-use cairn_reader::{Input, ReadError, Readers};
+use cairn_reader::{Input, Locator, Named, ReadError, Readers};
 use cairn_resolve::{
     Accounts, FileId, FileLocation, FunctionRecord, ObjectFile, ProcessLocation, Reply, Request,
     Time, fingerprint,
@@ -68,12 +68,29 @@ impl Answerer {
         }
     }
 
-    /// The reply, if it takes no reading. Most new addresses are in the kernel proper.
-    pub fn answer_at_once(&self, request: &Request) -> Option<Reply> {
-        let Request::KernelNames(addresses) = request else { return None };
-        let mut symbols = self.kernel_symbols.try_lock().ok()?;
-        let named = addresses.iter().map(|it| Some((symbols.name_from_memory(*it)?, true)));
-        named.collect::<Option<_>>().map(Reply::KernelNames)
+    /// The reply to a request that was made at `asked`, if it takes no reading.
+    pub fn answer_at_once(
+        &self,
+        request: &Request,
+        process: &ProcessLocation,
+        asked: Time,
+    ) -> Option<Reply> {
+        match request {
+            // Most new addresses are in the kernel proper.
+            Request::KernelNames(addresses) => {
+                let mut symbols = self.kernel_symbols.try_lock().ok()?;
+                let named = addresses.iter().map(|it| Some((symbols.name_from_memory(*it)?, true)));
+                named.collect::<Option<_>>().map(Reply::KernelNames)
+            }
+            Request::Open(reports) => {
+                let (id, root) = self.roots.held(process.sampled_root?)?;
+                let search = FileSearch { process, root: Some(&root) };
+                let contents = reports.iter().map(|it| self.files.open_at_once(&search, it, asked));
+                Some(Reply::Opened(contents.collect::<Option<_>>()?, Some(id)))
+            }
+            Request::DebugData(files) if files.is_empty() => Some(Reply::DebugData(Vec::new())),
+            _ => None,
+        }
     }
 
     pub fn answer(&self, request: &Request, process: &ProcessLocation) -> Option<Reply> {
@@ -128,10 +145,14 @@ impl Answerer {
                 self.read(location, process, "frames will have no names in", |file| {
                     let named =
                         readers.names(file, &location.file.module, &list(addresses), *searches)?;
-                    let (lacks_debug_data, supersedes) = (named.lacks_debug_data, named.supersedes);
-                    Ok(Reply::Names { frames: named.frames, lacks_debug_data, supersedes })
+                    let Named { frames, lacks_debug_data, supersedes, missed } = named;
+                    Ok(Reply::Names { frames, lacks_debug_data, supersedes, missed })
                 })
             }
+            Request::DebugData(files) => self.with_debug_roots(process, |_, roots| {
+                let found = files.iter().filter(|(_, places)| readers.has_appeared(roots, places));
+                Some(Reply::DebugData(found.map(|(file, _)| *file).collect()))
+            }),
             Request::KernelNames(addresses) => {
                 let mut symbols = lock(&self.kernel_symbols);
                 let frames = symbols.name(&list(addresses)).into_iter();
@@ -195,6 +216,18 @@ impl Answerer {
 
     /// Debug files are looked for in the process's root, and then in the daemon's debug directory.
     /// The process chooses its file's path and links, so they lead nowhere else outside its root.
+    fn with_debug_roots<T>(
+        &self,
+        process: &ProcessLocation,
+        run: impl FnOnce(&FileSearch, &[Locator]) -> T,
+    ) -> T {
+        self.searching(process, |search| {
+            let in_theirs =
+                |path: &Path| search.root.ok_or(io::ErrorKind::NotFound)?.locate_file(path);
+            run(search, &[&in_theirs, &|path| self.roots.locate_debug_file(path)])
+        })
+    }
+
     fn read(
         &self,
         location: &FileLocation,
@@ -202,13 +235,8 @@ impl Answerer {
         otherwise: &str,
         read: impl FnOnce(&Input) -> Result<Reply, ReadError>,
     ) -> Option<Reply> {
-        let result = self.searching(process, |search| {
-            let in_theirs =
-                |path: &Path| search.root.ok_or(io::ErrorKind::NotFound)?.locate_file(path);
-            let in_own = |path: &Path| self.roots.locate_debug_file(path);
-            self.files.read(search, location, |input| {
-                read(&Input { roots: &[&in_theirs, &in_own], ..input })
-            })
+        let result = self.with_debug_roots(process, |search, roots| {
+            self.files.read(search, location, |input| read(&Input { roots, ..input }))
         })?;
         Some(result.unwrap_or_else(|error| {
             tracing::warn!("{otherwise} {:?}: {error}", location.file.path);

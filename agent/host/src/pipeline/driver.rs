@@ -7,7 +7,7 @@ use std::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
-    time::{Duration, SystemTime},
+    time::{Duration, Instant, SystemTime},
 };
 
 use cairn_ebpf::record::End;
@@ -17,6 +17,7 @@ use cairn_resolve::{
     Accounts, Batch, ByteAccount, Command, Event, RawSample, Resolved, Resolver, Time,
 };
 use crossbeam_channel::{Receiver, Sender, never, select_biased};
+use crossbeam_utils::sync::Parker;
 
 use super::{
     jobs::Jobs,
@@ -55,6 +56,8 @@ pub(super) struct Driver {
     pub is_racing: Arc<AtomicBool>,
     /// From [`Monitor::catch_up`].
     pub hurries: Receiver<Sender<()>>,
+    /// It is rung after anything has been sent to this thread.
+    pub bell: Parker,
     /// The wall clock's time when the monotonic one was zero.
     pub booted: SystemTime,
     pub trimmed: Time,
@@ -78,18 +81,25 @@ impl Driver {
                 // A batch will come sooner.
                 () => TRIM_INTERVAL,
             };
-            events.push_back(select_biased! {
-                recv(replies) -> reply => reply.unwrap_or(Event::Tick),
-                recv(if has_ended { &ended } else { batches }) -> batch => {
-                    has_ended = batch.is_err();
-                    batch.map_or(Event::End, |batch| self.see(batch))
-                },
-                recv(hurries) -> caller => {
-                    callers.push((clock::now(), None, caller));
-                    self.waker.wake();
-                    Event::Hurry
-                },
-                default(pause) => Event::Tick,
+            let tick = Instant::now() + pause;
+            events.push_back(loop {
+                select_biased! {
+                    recv(replies) -> reply => break reply.unwrap_or(Event::Tick),
+                    recv(if has_ended { &ended } else { batches }) -> batch => {
+                        has_ended = batch.is_err();
+                        break batch.map_or(Event::End, |batch| self.see(batch));
+                    },
+                    recv(hurries) -> caller => {
+                        callers.push((clock::now(), None, caller));
+                        self.waker.wake();
+                        break Event::Hurry;
+                    },
+                    default => {},
+                }
+                if Instant::now() >= tick {
+                    break Event::Tick;
+                }
+                self.bell.park_deadline(tick);
             });
             if let Event::Batch(batch, _) = &events[0] {
                 drained = batch.until;
@@ -147,11 +157,12 @@ impl Driver {
     /// Returns what the resolver must be told of it.
     fn carry_out(&mut self, command: Command, now: Time) -> Option<Event> {
         match command {
-            Command::Ask(id, request, process) => match self.jobs.answerer.answer_at_once(&request)
-            {
-                Some(reply) => return Some(Event::Reply(id, reply)),
-                None => self.jobs.submit(id, request, process, now),
-            },
+            Command::Ask(id, request, process) => {
+                match self.jobs.answerer.answer_at_once(&request, &process, now) {
+                    Some(reply) => return Some(Event::Reply(id, reply)),
+                    None => self.jobs.submit(id, request, process, now),
+                }
+            }
             Command::Deliver(resolved) => self.deliver(resolved),
             Command::SetLayout(index, layout) => self.maps.set_layout(index, layout),
             Command::SetProgram(program) => self.maps.set_program(program),

@@ -15,6 +15,7 @@ mod driver;
 mod early;
 mod jobs;
 mod monitor;
+mod post;
 mod scheduler;
 mod scope;
 mod settings;
@@ -31,9 +32,13 @@ use anyhow::{Context, anyhow};
 use cairn_profile::{Counters, Labels, ProfileType, Sink};
 use cairn_resolve::{ByteAccount, Resolver, ResolverSettings, Time};
 use crossbeam_channel::Sender;
+use crossbeam_utils::sync::Parker;
 use rustix::process::{DumpableBehavior, set_dumpable_behavior};
 
-use self::{answers::Answerer, driver::Driver, early::EarlyInterpreters, jobs::Jobs, scope::Scope};
+use self::{
+    answers::Answerer, driver::Driver, early::EarlyInterpreters, jobs::Jobs, post::Post,
+    scope::Scope,
+};
 pub use self::{
     budget::Budget,
     monitor::Monitor,
@@ -79,9 +84,14 @@ impl Pipeline {
         // A core dump would hold copies of other processes' stacks, whatever catches it.
         set_dumpable_behavior(DumpableBehavior::NotDumpable)
             .context("cannot turn core dumps off")?;
+        let bell = Parker::new();
         // Before this process's children are followed, since a reader is none of the user's commands.
         let (replier, replies) = crossbeam_channel::unbounded();
-        let jobs = Jobs::new(Answerer::new(settings, budget)?, budget.work, replier);
+        let jobs = Jobs::new(
+            Answerer::new(settings, budget)?,
+            budget.work,
+            Post::new(replier, bell.unparker()),
+        );
         let early = EarlyInterpreters::look_for(jobs.answerer.clone(), scope.running())?;
 
         let choice = Choice {
@@ -112,7 +122,8 @@ impl Pipeline {
         let running = scope.enrol(&mut programs)?;
 
         let [(ask, asks), (hurry, hurries)] = [MAX_HURRIES; 2].map(crossbeam_channel::bounded);
-        let monitor = Monitor::new(counters, queue, budget.sizes, [ask, hurry]);
+        let monitor =
+            Monitor::new(counters, queue, budget.sizes, (ask, Post::new(hurry, bell.unparker())));
         let (waker, sweeps) = (drain.waker(), drain.sweeps());
         if let Some(exclusions) = &settings.exclusions {
             exclusions.attach(programs.take_map("EXCLUDED")?)?;
@@ -143,6 +154,7 @@ impl Pipeline {
             is_watched: settings.is_watched.clone(),
             is_racing: Default::default(),
             hurries,
+            bell,
             booted: clock::on_wall_clock(Time(0)),
             trimmed: clock::now(),
         };
@@ -160,6 +172,7 @@ impl Pipeline {
         };
         // The queue's account bounds the samples in it. This bounds batches that hold none.
         let (sender, batches) = crossbeam_channel::unbounded();
+        let sender = Post::new(sender, driver.bell.unparker());
         let (has_store, is_watched) = (settings.has_store, settings.is_watched.clone());
         let is_racing = driver.is_racing.clone();
         let draining = pipeline.spawn("cairn-drain", move || {
@@ -167,7 +180,7 @@ impl Pipeline {
             drain.run(is_calm, |batch| {
                 let is_empty =
                     batch.events.is_empty() && batch.samples.is_empty() && batch.sweeps.is_empty();
-                (is_empty && !sender.is_empty()) || sender.send(batch).is_ok()
+                (is_empty && !sender.is_empty()) || sender.send(batch)
             });
             Ok(())
         })?;

@@ -14,6 +14,7 @@ use cairn_profile::{Counters, ProfileType, Reason};
 use cairn_resolve::Time;
 use crossbeam_channel::{Sender, bounded};
 
+use super::post::Post;
 use crate::{
     clock,
     sampler::{KernelCounters, Queue, Sizes},
@@ -60,7 +61,7 @@ struct Shared {
     progress: AtomicU64,
     /// The sweeping thread, if there is one, and then the resolving thread. Each drops what it is sent once it has
     /// passed on its samples.
-    hurry: [Sender<Sender<()>>; 2],
+    hurry: (Sender<Sender<()>>, Post<Sender<()>>),
 }
 
 /// Reads a pipeline's counters from any thread.
@@ -81,7 +82,7 @@ impl Monitor {
         kernel: KernelCounters,
         queue: Arc<Queue>,
         sizes: Sizes,
-        hurry: [Sender<Sender<()>>; 2],
+        hurry: (Sender<Sender<()>>, Post<Sender<()>>),
     ) -> Self {
         let (tally, ended) = Default::default();
         let progress = clock::now().0.into();
@@ -159,12 +160,15 @@ impl Monitor {
 
     /// Has the samples that were taken until now delivered, if that is quickly done.
     pub fn catch_up(&self) {
-        for thread in &self.0.hurry {
+        let ask = |send: &dyn Fn(Sender<()>) -> bool| {
             let (done, wait) = bounded(0);
-            if thread.try_send(done).is_ok() {
+            if send(done) {
                 let _ = wait.recv_timeout(CATCH_UP);
             }
-        }
+        };
+        let (sweeper, resolver) = &self.0.hurry;
+        ask(&|done| sweeper.try_send(done).is_ok());
+        ask(&|done| resolver.send(done));
     }
 
     pub(super) fn is_queue_filling(&self) -> bool {

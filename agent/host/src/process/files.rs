@@ -53,8 +53,18 @@ pub(crate) fn read_vdso() {
 struct KnownFile {
     file: Weak<ObjectFile>,
     stamp: FileStamp,
+    /// A time after which it has been seen to have that.
+    checked: Time,
     is_on_fuse: bool,
     bytes: u64,
+}
+
+/// A [`KnownFile`], with a hold on it.
+struct FoundBefore {
+    file: Arc<ObjectFile>,
+    place: Arc<OwnedFd>,
+    stamp: FileStamp,
+    checked: Time,
 }
 
 #[derive(Default)]
@@ -89,9 +99,7 @@ impl Files {
             return Contents::Unopened;
         }
         match self.open_file(search, report) {
-            Ok(file) => {
-                file.bias(&report.region).map_or(Contents::Raw, |bias| Contents::Elf { file, bias })
-            }
+            Ok(file) => contents(file, report),
             Err(ReadError::NotElf) => self.moved_text(search, report).unwrap_or(Contents::Raw),
             Err(error) => {
                 lock(&self.table).unreadable += 1;
@@ -105,6 +113,17 @@ impl Files {
                 Contents::Failed { reason, at: clock::now(), space: *search.process.space }
             }
         }
+    }
+
+    /// The same without a look at the file, if it has had one for another process since `asked`.
+    pub fn open_at_once(
+        &self,
+        search: &FileSearch,
+        report: &RegionReport,
+        asked: Time,
+    ) -> Option<Contents> {
+        let found = self.found_before(search, report).filter(|it| it.checked >= asked)?;
+        search.too_early_by(report).is_none().then(|| contents(found.file, report))
     }
 
     /// Runs `read` on a file. Gives nothing if that cannot be had again, or has been written, so
@@ -168,12 +187,14 @@ impl Files {
         search: &FileSearch,
         report: &RegionReport,
     ) -> Result<Arc<ObjectFile>, ReadError> {
-        let key = match (search.root, &report.region.backing) {
-            (_, Backing::Anonymous) => return Err(ReadError::NotElf),
-            (Some(root), &Backing::File { device, inode, .. }) => Some((root.id(), device, inode)),
-            _ => None,
-        };
-        if let Some(file) = key.and_then(|key| self.found_before(key, report)) {
+        if report.region.backing == Backing::Anonymous {
+            return Err(ReadError::NotElf);
+        }
+        let now = clock::now();
+        if let Some(FoundBefore { file, place, stamp, .. }) = self.found_before(search, report)
+            && FileStamp::of(place) == Some(stamp)
+        {
+            lock(&self.table).known.entry(file.id).and_modify(|known| known.checked = now);
             return Ok(file);
         }
         let unreadable =
@@ -187,27 +208,23 @@ impl Files {
         };
         let mut table = lock(&self.table);
         table.descriptors.insert(id, place);
-        table.found.extend(key.map(|key| (key, id)));
+        table.found.extend(key(search, report).map(|key| (key, id)));
         Ok(file)
     }
 
-    /// The file that was last found by `key`, if it must be that of the region: it is held, so no
-    /// other can have its inode number, and it has been as it is since well before the region came.
-    fn found_before(
-        &self,
-        key: (RootId, u64, u64),
-        report: &RegionReport,
-    ) -> Option<Arc<ObjectFile>> {
-        let mut table = lock(&self.table);
+    /// The file that was last found with the region's numbers. It must be the region's if it still has
+    /// its stamp: it is held, so no other can have its inode number, and that stamp is from well before
+    /// the region came.
+    fn found_before(&self, search: &FileSearch, report: &RegionReport) -> Option<FoundBefore> {
+        let (key, mut table) = (key(search, report)?, lock(&self.table));
         let id = *table.found.get(&key)?;
         let known = table.known.get(&id).filter(|known| !known.is_on_fuse)?;
-        let (file, stamp, place) = (known.file.upgrade()?, known.stamp, table.descriptors.get(id)?);
-        drop(table);
+        let (file, stamp, checked) = (known.file.upgrade()?, known.stamp, known.checked);
+        let place = table.descriptors.get(id)?;
         let is_it = (stamp.device, stamp.inode, &*file.path)
             == (key.1, key.2, report.region.backing.path())
-            && stamp.changed + SETTLED < clock::on_wall_clock(report.seen)
-            && FileStamp::of(place) == Some(stamp);
-        is_it.then_some(file)
+            && stamp.changed + SETTLED < clock::on_wall_clock(report.seen);
+        is_it.then_some(FoundBefore { file, place, stamp, checked })
     }
 
     fn find(
@@ -252,9 +269,10 @@ impl Files {
                 "it needs a higher --memory-limit".into(),
             ));
         }
-        let old = table
-            .known
-            .insert(id, KnownFile { file: Arc::downgrade(&file), stamp, is_on_fuse, bytes });
+        let old = table.known.insert(
+            id,
+            KnownFile { file: Arc::downgrade(&file), stamp, checked: Time(0), is_on_fuse, bytes },
+        );
         table.bytes = table.bytes + bytes - old.map_or(0, |old| old.bytes);
         Ok(file)
     }
@@ -287,4 +305,14 @@ impl Files {
             .read(search, &location, |input| self.readers.is_copy(&input, memory.as_fd(), &probes));
         is_copy?.ok()?.then_some(Contents::Elf { file: location.file, bias })
     }
+}
+
+/// The root, the device and the inode number of a region's file.
+fn key(search: &FileSearch, report: &RegionReport) -> Option<(RootId, u64, u64)> {
+    let Backing::File { device, inode, .. } = report.region.backing else { return None };
+    Some((search.root?.id(), device, inode))
+}
+
+fn contents(file: Arc<ObjectFile>, report: &RegionReport) -> Contents {
+    file.bias(&report.region).map_or(Contents::Raw, |bias| Contents::Elf { file, bias })
 }

@@ -1,13 +1,8 @@
 //! One request, from its descriptors to its checked reply. Nothing that the reader says is trusted.
 
 use std::{
-    ffi::OsStr,
     io,
-    os::{
-        fd::{AsFd, BorrowedFd, OwnedFd},
-        unix::ffi::OsStrExt,
-    },
-    path::Path,
+    os::fd::{AsFd, BorrowedFd},
     sync::atomic::Ordering::Relaxed,
     time::Duration,
 };
@@ -15,50 +10,20 @@ use std::{
 use cairn_unwind_tables::shard;
 
 use super::{
+    lookups::Lookups,
     pool::ReaderLease,
     stuck::{FileIdentity, ReadSource, StuckReaders},
 };
-use crate::{
-    debuginfod::Debuginfod,
-    interface::{Locator, SymbolLocator},
-    wire::{
-        descriptors::Opening,
-        message::{self, MessageKind},
-        replies::{MAX_SHARDS, printable},
-        request::ReadRequest,
-        values::ReplyParser,
-    },
+use crate::wire::{
+    descriptors::Opening,
+    message::{self, MessageKind},
+    replies::{MAX_SHARDS, printable},
+    request::ReadRequest,
+    values::ReplyParser,
 };
 
 /// The most lines of one request that are logged.
 const MAX_LINES: usize = 16;
-
-/// The debug files that a request may ask for.
-#[derive(Default)]
-pub(crate) struct Lookups<'a> {
-    pub roots: &'a [Locator<'a>],
-    pub debuginfod: Option<&'a Debuginfod>,
-    pub symbols: Option<SymbolLocator<'a>>,
-    /// How many paths, and how many build IDs. Past that, nothing is found.
-    pub paths: usize,
-    pub downloads: usize,
-}
-
-impl Lookups<'_> {
-    fn find(&mut self, kind: MessageKind, what: &[u8]) -> Option<OwnedFd> {
-        if kind == MessageKind::DOWNLOAD {
-            self.downloads = self.downloads.checked_sub(1)?;
-            return self.debuginfod?.locate(what);
-        }
-        self.paths = self.paths.checked_sub(1)?;
-        if kind == MessageKind::SYMBOLS {
-            return self.symbols?(u64::from_ne_bytes(what.try_into().ok()?));
-        }
-        let (root, path) = what.split_first()?;
-        let path = Some(Path::new(OsStr::from_bytes(path))).filter(|path| path.is_absolute())?;
-        self.roots.get(usize::from(*root))?(path).ok()
-    }
-}
 
 pub(crate) struct Conversation<'a> {
     pub lease: ReaderLease<'a>,

@@ -1,6 +1,7 @@
 //! The daemon's side: starts readers, talks to them, and ends them.
 
 pub(crate) mod conversation;
+pub(crate) mod lookups;
 pub(crate) mod pool;
 mod process;
 mod reader;

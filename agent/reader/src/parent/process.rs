@@ -17,11 +17,14 @@ pub(super) struct Helper {
     pid: Pid,
     pidfd: OwnedFd,
     statm: Option<File>,
+    clock: Option<ClockId>,
 }
 
 impl Helper {
     pub fn new(pid: Pid, pidfd: OwnedFd) -> Self {
-        Self { pid, pidfd, statm: File::open(format!("/proc/{pid}/statm")).ok() }
+        let clock =
+            ClockId::pid_cpu_clock_id(nix::unistd::Pid::from_raw(pid.as_raw_nonzero().get())).ok();
+        Self { pid, pidfd, statm: File::open(format!("/proc/{pid}/statm")).ok(), clock }
     }
 
     pub fn kill(&self) {
@@ -46,8 +49,7 @@ impl Helper {
 
     /// Zero once it has gone.
     pub fn cpu_time(&self) -> Duration {
-        let pid = nix::unistd::Pid::from_raw(self.pid.as_raw_nonzero().get());
-        ClockId::pid_cpu_clock_id(pid).and_then(ClockId::now).map_or(Duration::ZERO, Duration::from)
+        self.clock.and_then(|it| it.now().ok()).map_or(Duration::ZERO, Duration::from)
     }
 
     /// Its resident bytes that no file backs. Unlike `smaps`, this takes no lock of the process.

@@ -54,7 +54,12 @@ impl FileNamer {
             // The next call counts as the one that replaces the outdated names.
             self.symbols.name(file, search, limit, &[]);
         }
-        Named { frames, lacks_debug_data: self.symbols.lacks_debug_data(), supersedes }
+        Named {
+            frames,
+            lacks_debug_data: self.symbols.lacks_debug_data(),
+            supersedes,
+            missed: None,
+        }
     }
 
     /// Code that has no symbol goes by the start of its function.

@@ -159,7 +159,7 @@ impl ReplyParser<'_> {
         let frames =
             self.exactly(count, |reply| reply.frames(Some(module)).filter(|it| !it.is_empty()))?;
         let (lacks_debug_data, supersedes) = self.take()?;
-        Some(Named { frames, lacks_debug_data, supersedes })
+        Some(Named { frames, lacks_debug_data, supersedes, missed: None })
     }
 
     /// Any bits are a rule.
@@ -201,7 +201,7 @@ mod tests {
     #[test]
     fn names_are_one_list_for_each_address_and_fit_the_limit() {
         let are_taken = |frames: Vec<Vec<Frame>>, asked| {
-            let named = Named { frames, lacks_debug_data: false, supersedes: false };
+            let named = Named { frames, lacks_debug_data: false, supersedes: false, missed: None };
             is_taken(|it| it.names(&named), |it| it.names(asked, &Arc::default()))
         };
         let frame = Frame::new("main", FrameKind::Native);

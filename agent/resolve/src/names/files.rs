@@ -6,11 +6,9 @@ use cairn_profile::{Frame, FrameKind, Module};
 use cairn_unwind_tables::FileAddress;
 use foldhash::HashSet;
 
-use super::cache::FrameCache;
+use super::{cache::FrameCache, search::DebugDataSearch};
 use crate::{kernel::retry_after, process::ObjectFile, request::Reply, time::Time};
 
-/// The first and the longest pause between searches for a sampled file's debug data.
-const SEARCH_PAUSES: (Duration, Duration) = (Duration::from_secs(4), Duration::from_secs(30));
 /// How long a file that changed while it was read is left alone.
 const CHANGED_PAUSE: Duration = Duration::from_secs(1);
 
@@ -23,32 +21,16 @@ pub(super) struct FileNames {
     pub unreadable_until: Time,
     /// How long its last refusal stood.
     refused_for: Duration,
-    /// From when a sample has the debug data that is lacking looked for again, and the last pause.
-    search_at: Option<Time>,
-    search_pause: Duration,
+    /// While it lacks debug data.
+    pub search: Option<DebugDataSearch>,
     /// Whether there may be better names than `frames`.
     may_be_poor: bool,
     pub used: Time,
 }
 
 impl FileNames {
-    pub fn is_search_due(&self, now: Time) -> bool {
-        self.search_at.is_some_and(|at| at <= now) && self.unreadable_until <= now
-    }
-
-    /// Whether the longest pause between searches is over.
-    pub fn is_search_overdue(&self, now: Time) -> bool {
-        self.search_at.is_some_and(|at| at + (SEARCH_PAUSES.1 - self.search_pause) <= now)
-    }
-
-    /// Has the next sample look for the debug data that is lacking.
-    pub fn search_soon(&mut self) {
-        self.search_at = self.search_at.map(|_| Time(0));
-    }
-
-    pub fn put_off_search(&mut self, now: Time) {
-        self.search_pause = (2 * self.search_pause).clamp(SEARCH_PAUSES.0, SEARCH_PAUSES.1);
-        self.search_at = Some(now + self.search_pause);
+    pub fn due_search(&mut self, now: Time) -> Option<&mut DebugDataSearch> {
+        self.search.as_mut().filter(|search| search.is_due(now) && self.unreadable_until <= now)
     }
 
     /// Records the reply about `addresses` and a search, and says whether names that were given have gone.
@@ -59,7 +41,8 @@ impl FileNames {
         now: Time,
     ) -> bool {
         self.used = now;
-        let Reply::Names { frames, lacks_debug_data, supersedes } = reply else {
+        let Reply::Names { frames, lacks_debug_data, supersedes, missed } = reply else {
+            self.search.iter_mut().for_each(DebugDataSearch::leave_to_reader);
             // Without addresses it only looked for debug data, which no sample needs.
             if !addresses.is_empty() {
                 self.unreadable_until = now + CHANGED_PAUSE;
@@ -71,17 +54,19 @@ impl FileNames {
             return false;
         };
         // Names from all of its debug data cannot be bettered.
-        self.may_be_poor |= supersedes && self.search_at.is_some();
+        self.may_be_poor |= supersedes && self.search.is_some();
         // Not at any other reply: a sample would never have all its names if each took away the last.
         let is_superseded =
             (searched || !lacks_debug_data) && std::mem::take(&mut self.may_be_poor);
         if is_superseded {
             self.frames = FrameCache::default();
         }
-        if !lacks_debug_data {
-            self.search_at = None;
-        } else if self.search_at.is_none() {
-            self.put_off_search(now);
+        if lacks_debug_data {
+            // A reader that has no memory of the file looks everywhere, unasked.
+            let search = self.search.get_or_insert_with(|| DebugDataSearch::new(now));
+            search.learn(missed, searched || supersedes);
+        } else {
+            self.search = None;
         }
         addresses.iter().zip(frames).for_each(|(at, frames)| self.frames.insert(*at, frames, now));
         is_superseded
@@ -90,6 +75,7 @@ impl FileNames {
     pub fn memory(&self) -> u64 {
         (size_of::<Self>() + 2 * self.foreseen.len() * size_of::<FileAddress>()) as u64
             + self.frames.memory()
+            + self.search.as_ref().map_or(0, DebugDataSearch::memory) as u64
     }
 }
 

@@ -9,6 +9,7 @@ mod late;
 mod merge;
 mod namer;
 mod naming;
+mod search;
 mod stacks;
 
 pub(crate) use self::{

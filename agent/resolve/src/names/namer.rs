@@ -1,6 +1,6 @@
 //! Puts a sample's stack together from the names that are known, and asks for the others.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use cairn_profile::{Frame, FrameKind, HashedFrame, Reason, Stack};
 use cairn_runtimes::Role;
@@ -63,7 +63,7 @@ impl Namer {
             named: Vec::with_capacity(walk.places.len()),
             is_lasting: kernel.is_lasting,
             has_folded: false,
-            awaits_searches: !sample.charge.as_ref().is_some_and(|it| it.account().is_filling()),
+            searches: BTreeMap::new(),
             files: &mut self.files,
             engines: &self.engines,
             generated: (generated, Time(sample.record.time)),
@@ -85,6 +85,9 @@ impl Namer {
             _ => None,
         };
         walk.runs().rev().try_for_each(|run| naming.add(run))?;
+        if !naming.searches.is_empty() {
+            deadline.wait(Request::DebugData(std::mem::take(&mut naming.searches)))?;
+        }
         let is_unread = chain.is_none() && roles.contains(&Some(Role::Evaluator));
         if let Some(chain) = chain {
             naming.named.reverse();
@@ -120,7 +123,7 @@ impl Namer {
         }
     }
 
-    /// Adds what has been foreseen to a request about `file`, and says whether a search is due.
+    /// Adds what has been foreseen to a request about `file`, and says whether the reader is to search.
     pub fn complete(
         &mut self,
         file: FileId,
@@ -130,18 +133,31 @@ impl Namer {
         let names = self.files.entry(file).or_default();
         let foreseen = std::mem::take(&mut names.foreseen).into_iter();
         addresses.extend(foreseen.filter(|address| names.frames.get(address, now).is_none()));
-        let is_due = names.is_search_due(now);
-        if is_due {
-            names.put_off_search(now);
+        let search = names.due_search(now).filter(|search| search.places().is_none());
+        search.map(|search| search.begin(now)).is_some()
+    }
+
+    /// Says whether the places of `file`'s debug data are still to be looked at, and notes that they are.
+    pub fn begin_search(&mut self, file: FileId, now: Time) -> bool {
+        let search = self.files.get_mut(&file).and_then(|names| names.due_search(now));
+        search.filter(|search| search.places().is_some()).map(|search| search.begin(now)).is_some()
+    }
+
+    /// Has the reader search for the debug data of `files`, when they are next sampled.
+    pub fn find_debug_data(&mut self, files: &[FileId]) {
+        for file in files {
+            if let Some(search) = self.files.get_mut(file).and_then(|names| names.search.as_mut()) {
+                search.leave_to_reader();
+                search.hasten();
+            }
         }
-        is_due
     }
 
     /// Notes that `file` was sampled, and says whether its names stand without a search.
     pub fn touch(&mut self, file: FileId, now: Time) -> bool {
         self.files.get_mut(&file).is_some_and(|names| {
             names.used = now;
-            !names.is_search_due(now)
+            names.due_search(now).is_none()
         })
     }
 
@@ -177,7 +193,7 @@ impl Namer {
 
     /// Has each file that lacks debug data look for it when it is next sampled.
     pub fn search_soon(&mut self) {
-        self.files.values_mut().for_each(FileNames::search_soon);
+        self.files.values_mut().flat_map(|names| &mut names.search).for_each(|it| it.hasten());
     }
 
     /// Forgets the addresses that were least recently sampled, if they are past the limit. Those
@@ -203,7 +219,7 @@ impl Namer {
         let kept_from = needed_since().map_or(kept_from, |since| kept_from.min(since));
         self.files.values_mut().for_each(|names| names.frames.forget_before(kept_from));
         self.files.retain(|_, names| {
-            names.memory() > size_of::<FileNames>() as u64 || names.used >= kept_from
+            names.frames.memory() > 0 || !names.foreseen.is_empty() || names.used >= kept_from
         });
         self.kernel.forget_before(kept_from);
         self.functions.frames.forget_before(kept_from);

@@ -1,7 +1,8 @@
 //! Gives one sample's places their names, or asks for the first that is lacking.
 
-use std::{ops::Range, sync::Arc};
+use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
+use cairn_objects::DebugPlace;
 use cairn_profile::{HashedFrame, Module};
 use foldhash::HashMap;
 
@@ -28,9 +29,8 @@ pub(super) struct Naming<'a> {
     pub is_lasting: bool,
     /// Whether one `[jit]` stands for several frames.
     pub has_folded: bool,
-    /// Whether it waits for a search for debug data that is not yet overdue. With hundreds of files,
-    /// each sample would wait for all of them.
-    pub awaits_searches: bool,
+    /// Where to look for the debug data of those of its files whose turn it is.
+    pub searches: BTreeMap<FileId, Arc<[DebugPlace]>>,
     pub files: &'a mut HashMap<FileId, FileNames>,
     pub engines: &'a EngineNames,
     /// The names of its generated code, and the sample's time.
@@ -75,8 +75,11 @@ impl Naming<'_> {
     fn add_in_file(&mut self, file: FileId, run: &[Place]) -> Result<(), Request> {
         let (names, now) = (self.files.entry(file).or_default(), self.deadline.now);
         names.used = now;
-        let is_search_due = names.is_search_due(now);
-        let awaits_search = is_search_due && (self.awaits_searches || names.is_search_overdue(now));
+        let search = names.due_search(now).map(|search| search.places().cloned());
+        let (is_search_due, awaits_search) = (search.is_some(), matches!(search, Some(None)));
+        if let Some(Some(places)) = search {
+            self.searches.insert(file, places);
+        }
         for located in run.iter().rev().filter_map(Place::located) {
             let (before, known) = (self.frames.len(), names.frames.get(&located.address, now));
             self.is_lasting &= known.is_some() && !is_search_due;

@@ -347,6 +347,9 @@ impl Resolver {
                 Some(Request::Names(it, addresses, searches)) => {
                     *searches = self.stages.names.complete(it.file.id, addresses, now)
                 }
+                Some(Request::DebugData(files)) => {
+                    files.retain(|file, _| self.stages.names.begin_search(*file, now))
+                }
                 Some(Request::Generated(_, jitdump)) => *jitdump = space.jitdump(),
                 Some(request @ Request::Open(_)) => open_ahead(request, &space),
                 _ => {}

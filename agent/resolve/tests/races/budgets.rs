@@ -75,23 +75,6 @@ fn a_sample_that_waits_in_a_full_queue_takes_no_more_room_and_keeps_its_stack() 
 }
 
 #[test]
-fn a_filling_queue_puts_off_the_search_for_debug_data_for_30_s_at_most() {
-    let (old, new) = ("lib1:0 lib1:1", "lib1:0! lib1:1!");
-    for (limit, seconds, names) in [(1 << 20, 5, new), (1000, 5, old), (1000, 30, new)] {
-        let (mut world, queue, calls) = (World::new(), ByteAccount::new(limit), [(0, 0), (0, 1)]);
-        world.host.start(1, &[1]);
-        (0..2).for_each(|_| assert_eq!(world.resolve(1, &calls), "lib1:0 lib1:1"));
-        world.debug_data = Some("!");
-        world.wait(seconds);
-        let time = world.sample(1, &calls);
-        world.host.batch.samples[0].charge = queue.charge(600);
-        world.answer_all();
-        assert_eq!(world.stack(time).unwrap(), names);
-        assert_eq!(world.resolve(1, &calls), "lib1:0! lib1:1!");
-    }
-}
-
-#[test]
 fn a_finished_deferred_walk_waits_as_its_pcs_in_a_full_queue() {
     for (limit, takes_more) in [(1 << 20, true), (1000, false)] {
         let (mut world, queue) = (World::new(), ByteAccount::new(limit));

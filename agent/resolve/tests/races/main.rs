@@ -2,6 +2,7 @@
 
 mod budgets;
 mod code;
+mod debug_data;
 mod engines;
 mod generated;
 mod host;

@@ -95,17 +95,6 @@ fn a_file_whose_names_are_refused_is_left_alone_and_then_named() {
 }
 
 #[test]
-fn debug_data_that_appears_renames_a_steady_stack() {
-    let mut world = World::new();
-    world.host.start(1, &[1]);
-    let calls = [(0, 0), (0, 1)];
-    (0..3).for_each(|_| assert_eq!(world.resolve(1, &calls), "lib1:0 lib1:1"));
-    world.debug_data = Some("!");
-    world.tell(Event::DebugDataArrived);
-    (0..3).for_each(|_| assert_eq!(world.resolve(1, &calls), "lib1:0! lib1:1!"));
-}
-
-#[test]
 fn new_addresses_that_come_in_quick_succession_share_one_request() {
     let mut world = World::with(crate::world::AMPLE, 1, false);
     world.is_watched = false;

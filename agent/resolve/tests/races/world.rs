@@ -7,6 +7,7 @@ use std::{
 };
 
 use cairn_ebpf::mapping_set::ARENA_BYTES;
+use cairn_objects::DebugPlace;
 use cairn_profile::{Frame, FrameKind, Labels, Reason, Sample};
 use cairn_resolve::{
     ArenaMemory, Backing, Command, Contents, DatedName, Event, ObjectFile, ProcessLocation, Reply,
@@ -37,12 +38,16 @@ pub struct World {
     pub perf_map: Option<BTreeMap<u64, (String, Time)>>,
     /// What is put after each name, once debug data has been installed.
     pub debug_data: Option<&'static str>,
+    /// Whether another build's is in its place until then.
+    pub has_wrong_debug_file: bool,
     pub has_room_for_processes: bool,
     /// Whether each sample is wanted at once.
     pub is_watched: bool,
     /// Why no engine is found running.
     pub absence: Option<Absence>,
     files: BTreeMap<Library, Arc<ObjectFile>>,
+    /// Those that the reader remembers.
+    named: BTreeSet<Library>,
     /// The pid and the true names of each sample, by its time.
     taken: BTreeMap<Time, (u32, Vec<String>)>,
     pub delivered: Vec<Sample>,
@@ -82,10 +87,12 @@ impl World {
             deleted: BTreeSet::new(),
             perf_map: None,
             debug_data: None,
+            has_wrong_debug_file: false,
             has_room_for_processes: true,
             is_watched: true,
             absence: None,
             files: BTreeMap::new(),
+            named: BTreeSet::new(),
             taken: BTreeMap::new(),
             delivered: Vec::new(),
             given_up: Default::default(),
@@ -211,11 +218,18 @@ impl World {
                     .map(|at| vec![Frame::new(name(at.0), FrameKind::Native)])
                     .collect();
                 let is_installed = self.debug_data.is_some();
-                Reply::Names {
-                    frames,
-                    lacks_debug_data: !is_installed,
-                    supersedes: is_installed && *searches,
-                }
+                let is_new = self.named.insert(it.file.id.0);
+                let place = DebugPlace::InRoot(0, it.file.path.with_extension("debug").into());
+                let missed = match is_new || *searches {
+                    true if is_installed || self.has_wrong_debug_file => None,
+                    has_looked => Some(Vec::from_iter(has_looked.then_some(place))),
+                };
+                let supersedes = is_new || is_installed && *searches;
+                Reply::Names { frames, lacks_debug_data: !is_installed, supersedes, missed }
+            }
+            Request::DebugData(files) => {
+                let found = files.iter().filter(|it| self.debug_data.is_some() && !it.1.is_empty());
+                Reply::DebugData(found.map(|(file, _)| *file).collect())
             }
             Request::Generated(addresses, _) => {
                 let dated = |(name, since): &(String, Time)| DatedName {
