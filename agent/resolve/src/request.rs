@@ -41,8 +41,8 @@ pub enum Request {
     Rows(FileLocation, BTreeSet<FileAddress>),
     /// The frames of addresses in a file, and whether to look again for debug data that it lacks.
     Names(FileLocation, BTreeSet<FileAddress>, bool),
-    /// Whether one of the places has a file now, at which each of these files' debug data was not.
-    DebugData(BTreeMap<FileId, Arc<[DebugPlace]>>),
+    /// Whether the debug data of files on this device may have come: each has the places where it was not.
+    DebugData(u64, BTreeMap<FileId, Arc<[DebugPlace]>>),
     /// The frames of addresses in the kernel.
     KernelNames(BTreeSet<u64>),
     /// The frames that addresses of its generated code have now, and the region of its jitdump file.
@@ -172,9 +172,10 @@ impl Request {
     /// Its ID, for a sample from the address space with this one.
     pub(crate) fn id(&self, space: u64) -> RequestId {
         let (subject, part) = match self {
-            Self::Mappings | Self::Code(_) | Self::Generated(..) | Self::DebugData(_) => (space, 0),
+            Self::Mappings | Self::Code(_) | Self::Generated(..) => (space, 0),
             Self::Engine | Self::Notes(_) | Self::NotedFrames(_) => (space, 0),
             Self::Open(reports) => (space, reports[0].region.backing.device()),
+            Self::DebugData(device, _) => (space, *device),
             Self::Table(it, _) | Self::Rows(it, _) | Self::Names(it, ..) => (it.file.id.0, 0),
             Self::KernelNames(_) | Self::Functions(_) => (0, 0),
             Self::User(user) => ((*user).into(), 0),
@@ -195,7 +196,7 @@ impl Request {
             (Self::Table(_, all), Self::Table(_, more))
             | (Self::Names(_, all, _), Self::Names(_, more, _)) => all.extend(more),
             (Self::Rows(_, all), Self::Rows(_, more)) if all.len() < MAX_ITEMS => all.extend(more),
-            (Self::DebugData(all), Self::DebugData(more)) => all.extend(more),
+            (Self::DebugData(_, all), Self::DebugData(_, more)) => all.extend(more),
             (Self::KernelNames(all), Self::KernelNames(more)) => all.extend(more),
             (Self::Generated(all, _), Self::Generated(more, _)) if all.len() < 4 * MAX_ITEMS => {
                 all.extend(more)

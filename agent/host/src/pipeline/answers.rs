@@ -88,7 +88,7 @@ impl Answerer {
                 let contents = reports.iter().map(|it| self.files.open_at_once(&search, it, asked));
                 Some(Reply::Opened(contents.collect::<Option<_>>()?, Some(id)))
             }
-            Request::DebugData(files) if files.is_empty() => Some(Reply::DebugData(Vec::new())),
+            Request::DebugData(_, files) if files.is_empty() => Some(Reply::DebugData(Vec::new())),
             _ => None,
         }
     }
@@ -149,7 +149,7 @@ impl Answerer {
                     Ok(Reply::Names { frames, lacks_debug_data, supersedes, missed })
                 })
             }
-            Request::DebugData(files) => self.with_debug_roots(process, |_, roots| {
+            Request::DebugData(_, files) => self.with_debug_roots(process, |_, roots| {
                 let found = files.iter().filter(|(_, places)| readers.has_appeared(roots, places));
                 Some(Reply::DebugData(found.map(|(file, _)| *file).collect()))
             }),

@@ -56,14 +56,15 @@ impl Jobs {
         process: ProcessLocation,
         now: Time,
     ) {
-        let root = process.root.as_ref().map_or(0, |root| root.mount);
         let (urgent, medium) = match &*request {
             Request::Mappings | Request::Functions(_) => (true, Medium::Memory),
             Request::Open(reports) => (true, Medium::Device(reports[0].region.backing.device())),
             Request::Code(_) | Request::Engine | Request::Notes(_) | Request::NotedFrames(_) => {
                 (true, Medium::Code(*process.space))
             }
-            Request::Generated(..) => (true, Medium::Root(root)),
+            Request::Generated(..) => {
+                (true, Medium::Tmp(process.root.as_ref().map_or(0, |root| root.mount)))
+            }
             Request::Table(it, _) | Request::Rows(it, _) | Request::Names(it, ..) => {
                 let region = &it.region.region;
                 (
@@ -79,7 +80,7 @@ impl Jobs {
                     ),
                 )
             }
-            Request::DebugData(_) => (false, Medium::Root(root)),
+            Request::DebugData(device, _) => (false, Medium::Device(*device)),
             Request::KernelNames(_) => (false, Medium::Kallsyms),
             Request::User(_) => (false, Medium::Users),
         };

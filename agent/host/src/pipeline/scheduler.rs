@@ -30,8 +30,8 @@ pub(super) enum Medium {
     Device(u64),
     /// A page of this address space's code may have to come from any file system, or from the process.
     Code(u64),
-    /// Paths in the root with this mount ID.
-    Root(u64),
+    /// The `/tmp` of the root with this mount ID.
+    Tmp(u64),
     /// A directory service.
     Users,
 }

@@ -77,7 +77,7 @@ struct FileTable {
     unreadable: u64,
 }
 
-/// The methods that take a [`FileSearch`] can wait on a file system.
+/// The methods that take a [`FileSearch`] can wait on a file system, all but [`Self::open_at_once`].
 pub(crate) struct Files {
     table: Mutex<FileTable>,
     /// Its key is secret, so no process can give two files one ID.
@@ -115,7 +115,7 @@ impl Files {
         }
     }
 
-    /// The same without a look at the file, if it has had one for another process since `asked`.
+    /// The same without a look at the file, if it has had one for another process since `asked`. It never waits.
     pub fn open_at_once(
         &self,
         search: &FileSearch,

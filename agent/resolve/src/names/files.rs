@@ -62,9 +62,9 @@ impl FileNames {
             self.frames = FrameCache::default();
         }
         if lacks_debug_data {
-            // A reader that has no memory of the file looks everywhere, unasked.
+            // The first request about a file looks everywhere, unasked.
             let search = self.search.get_or_insert_with(|| DebugDataSearch::new(now));
-            search.learn(missed, searched || supersedes);
+            search.learn(missed, searched || supersedes && !self.may_be_poor);
         } else {
             self.search = None;
         }

@@ -63,6 +63,7 @@ impl Namer {
             named: Vec::with_capacity(walk.places.len()),
             is_lasting: kernel.is_lasting,
             has_folded: false,
+            awaits_searches: !sample.charge.as_ref().is_some_and(|it| it.account().is_filling()),
             searches: BTreeMap::new(),
             files: &mut self.files,
             engines: &self.engines,
@@ -85,8 +86,8 @@ impl Namer {
             _ => None,
         };
         walk.runs().rev().try_for_each(|run| naming.add(run))?;
-        if !naming.searches.is_empty() {
-            deadline.wait(Request::DebugData(std::mem::take(&mut naming.searches)))?;
+        for (device, files) in std::mem::take(&mut naming.searches) {
+            deadline.wait(Request::DebugData(device, files))?;
         }
         let is_unread = chain.is_none() && roles.contains(&Some(Role::Evaluator));
         if let Some(chain) = chain {

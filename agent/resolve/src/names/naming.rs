@@ -15,7 +15,7 @@ use crate::{
     process::{AddressSpace, FileId},
     request::Request,
     time::Time,
-    unwind::Place,
+    unwind::{Located, Place},
     waiting::Deadline,
 };
 
@@ -29,8 +29,11 @@ pub(super) struct Naming<'a> {
     pub is_lasting: bool,
     /// Whether one `[jit]` stands for several frames.
     pub has_folded: bool,
-    /// Where to look for the debug data of those of its files whose turn it is.
-    pub searches: BTreeMap<FileId, Arc<[DebugPlace]>>,
+    /// Whether it waits for a search for debug data that is not yet overdue. With hundreds of files,
+    /// each sample would wait for one after another.
+    pub awaits_searches: bool,
+    /// For each device, the files whose debug data it waits to have looked for, and where.
+    pub searches: BTreeMap<u64, BTreeMap<FileId, Arc<[DebugPlace]>>>,
     pub files: &'a mut HashMap<FileId, FileNames>,
     pub engines: &'a EngineNames,
     /// The names of its generated code, and the sample's time.
@@ -49,7 +52,7 @@ impl Naming<'_> {
     pub fn add(&mut self, run: &[Place]) -> Result<(), Request> {
         let (before, now) = (self.frames.len(), self.deadline.now);
         match &run[0] {
-            Place::File(first) => return self.add_in_file(first.file.id, run),
+            Place::File(first) => return self.add_in_file(first, run),
             Place::Unusable(mapped, offset) => {
                 let name = mapped.region.backing.path().file_name().unwrap_or_default();
                 let module = Module::new(name.to_string_lossy(), "");
@@ -72,18 +75,21 @@ impl Naming<'_> {
         Ok(())
     }
 
-    fn add_in_file(&mut self, file: FileId, run: &[Place]) -> Result<(), Request> {
-        let (names, now) = (self.files.entry(file).or_default(), self.deadline.now);
+    fn add_in_file(&mut self, first: &Located, run: &[Place]) -> Result<(), Request> {
+        let (names, now) = (self.files.entry(first.file.id).or_default(), self.deadline.now);
         names.used = now;
-        let search = names.due_search(now).map(|search| search.places().cloned());
-        let (is_search_due, awaits_search) = (search.is_some(), matches!(search, Some(None)));
-        if let Some(Some(places)) = search {
-            self.searches.insert(file, places);
+        let search = names.due_search(now);
+        let is_search_due = search.is_some();
+        let search = search.filter(|search| self.awaits_searches || search.is_overdue(now));
+        let awaits_reader = search.as_ref().is_some_and(|search| search.places().is_none());
+        if let Some(places) = search.and_then(|search| search.places().cloned()) {
+            let device = first.region.region.backing.device();
+            self.searches.entry(device).or_default().insert(first.file.id, places);
         }
         for located in run.iter().rev().filter_map(Place::located) {
             let (before, known) = (self.frames.len(), names.frames.get(&located.address, now));
             self.is_lasting &= known.is_some() && !is_search_due;
-            if awaits_search || (known.is_none() && names.unreadable_until <= now) {
+            if awaits_reader || (known.is_none() && names.unreadable_until <= now) {
                 let lacking = known.is_none().then_some(located.address).into_iter().collect();
                 self.deadline.wait(Request::Names(located.location(), lacking, false))?;
             }

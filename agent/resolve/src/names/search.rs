@@ -30,8 +30,14 @@ impl DebugDataSearch {
         Self { due: now + PAUSES.0, pause: PAUSES.0, places, needs_reader: true }
     }
 
+    /// It never is for a file that names no place, having no build ID and no link.
     pub fn is_due(&self, now: Time) -> bool {
-        self.due <= now
+        self.due <= now && self.places().is_none_or(|places| !places.is_empty())
+    }
+
+    /// Whether the longest pause is over.
+    pub fn is_overdue(&self, now: Time) -> bool {
+        self.due + (PAUSES.1 - self.pause) <= now
     }
 
     /// The places to look at, if that will do.

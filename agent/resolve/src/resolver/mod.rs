@@ -347,7 +347,7 @@ impl Resolver {
                 Some(Request::Names(it, addresses, searches)) => {
                     *searches = self.stages.names.complete(it.file.id, addresses, now)
                 }
-                Some(Request::DebugData(files)) => {
+                Some(Request::DebugData(_, files)) => {
                     files.retain(|file, _| self.stages.names.begin_search(*file, now))
                 }
                 Some(Request::Generated(_, jitdump)) => *jitdump = space.jitdump(),

@@ -73,8 +73,8 @@ impl Stages {
                     self.stacks.clear();
                 }
             }
-            (Request::DebugData(_), Reply::DebugData(files)) => self.names.find_debug_data(&files),
-            (Request::DebugData(_), _) => {}
+            (Request::DebugData(..), Reply::DebugData(files)) => self.names.find_debug_data(&files),
+            (Request::DebugData(..), _) => {}
             (Request::KernelNames(addresses), reply) => {
                 let named = if let Reply::KernelNames(named) = reply { named } else { Vec::new() };
                 self.names.learn_kernel(addresses, named, now)

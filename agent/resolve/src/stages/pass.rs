@@ -215,7 +215,7 @@ impl Stages {
                 }
                 unwinder.wait_for_files_beside(needed)?;
                 // An interpreter's frames are in no copy, so the kernel learns of it before any table.
-                sample.kernel_lags |= raw.interpreted.is_none() && space.has_chain();
+                sample.kernel_lags |= space.has_chain();
             }
             Err(_) => {}
         }

@@ -7,7 +7,7 @@ mod unwinder;
 mod views;
 
 pub(crate) use self::{
-    frames::{Place, UserFrames},
+    frames::{Located, Place, UserFrames},
     lookaheads::Lookaheads,
     rows::RowCache,
     unwinder::{Unwinder, check_mappings},

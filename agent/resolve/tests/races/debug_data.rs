@@ -1,6 +1,6 @@
 //! Debug data that is lacking, and that may be installed at any time.
 
-use cairn_resolve::{Event, Request};
+use cairn_resolve::{ByteAccount, Event, Request};
 
 use crate::{code::Call, world::World};
 
@@ -46,12 +46,28 @@ fn files_that_still_lack_it_share_one_look_and_need_no_reader() {
     let mut world = started(false);
     world.wait(5);
     let times = [1, 2].map(|pid| world.sample(pid, &CALLS));
-    world.answer_all_but(|it| matches!(it, Request::DebugData(_) | Request::Names(..)));
+    world.answer_all_but(|it| matches!(it, Request::DebugData(..) | Request::Names(..)));
     let files = world.asked.iter().map(|(_, request, _)| match &**request {
-        Request::DebugData(files) => files.len(),
+        Request::DebugData(_, files) => files.len(),
         other => panic!("{other:?}"),
     });
     assert_eq!(Vec::from_iter(files), [3, 0]);
     world.answer_all_but(|it| matches!(it, Request::Names(..)));
     assert_eq!(times.map(|time| world.stack(time).unwrap()), [POOR; 2]);
+}
+
+#[test]
+fn a_filling_queue_puts_off_the_search_for_30_s_at_most() {
+    for has_wrong_debug_file in [false, true] {
+        for (limit, seconds, names) in [(1 << 20, 5, GOOD), (1000, 5, POOR), (1000, 30, GOOD)] {
+            let mut world = started(has_wrong_debug_file);
+            world.debug_data = Some("!");
+            world.wait(seconds);
+            let time = world.sample(1, &CALLS);
+            world.host.batch.samples[0].charge = ByteAccount::new(limit).charge(600);
+            world.answer_all();
+            assert_eq!(world.stack(time).unwrap(), names);
+            assert_eq!(world.resolve(1, &CALLS), GOOD);
+        }
+    }
 }

@@ -227,7 +227,7 @@ impl World {
                 let supersedes = is_new || is_installed && *searches;
                 Reply::Names { frames, lacks_debug_data: !is_installed, supersedes, missed }
             }
-            Request::DebugData(files) => {
+            Request::DebugData(_, files) => {
                 let found = files.iter().filter(|it| self.debug_data.is_some() && !it.1.is_empty());
                 Reply::DebugData(found.map(|(file, _)| *file).collect())
             }
