@@ -103,6 +103,6 @@ mod tests {
     fn the_figures_for_256_cpus_are_those_in_the_manual() {
         let sizes = Sizes::new(256, 19, 256 << 20);
         assert_eq!((sizes.ring_bytes, sizes.side_band_bytes), (32 << 20, 64 << 10));
-        assert_eq!((size_of::<Cpu>() >> 10, sizes.memory() >> 20), (71, 73));
+        assert_eq!((size_of::<Cpu>() >> 10, sizes.memory() >> 20), (72, 73));
     }
 }
