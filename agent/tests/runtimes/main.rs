@@ -67,7 +67,7 @@ fn python_as_a_shared_library() {
     python::check(&Fixture::new("runtimes/embedded.c").flags(&[&library]).build(), python::SYSTEM);
 }
 
-/// Each process is gone before the daemon can tell the kernel of it. The briefer ones are never sampled twice.
+/// Each process is gone before the daemon can tell the kernel of it. The briefer ones are seldom sampled twice.
 #[test]
 fn the_first_samples_of_python_have_their_frames_or_a_mark() {
     let library =

@@ -16,6 +16,8 @@ pub type Library = u64;
 pub const GENERATED: Library = 0;
 /// The one that holds an engine.
 pub const JVM: Library = 99;
+/// The one that holds an interpreter.
+pub const PYTHON: Library = 1 << 20;
 
 /// A function, by the slot of its library and its number there.
 pub type Call = (u64, u64);
@@ -55,7 +57,11 @@ pub fn file(library: Library) -> Arc<ObjectFile> {
     };
     let headers = Headers { segments: vec![segment], ..Headers::default() };
     let place = Ok((address, Layout::default()));
-    let runtime = (library == JVM).then(|| RuntimeBuild::new("Java", Language::JAVA, place));
+    let runtime = match library {
+        JVM => Some(RuntimeBuild::new("Java", Language::JAVA, place)),
+        PYTHON => Some(RuntimeBuild::new("Python", Language::PYTHON, place)),
+        _ => None,
+    };
     Arc::new(ObjectFile::new(FileId(library), format!("/lib{library}").into(), headers, runtime))
 }
 

@@ -2,10 +2,14 @@
 
 use std::sync::Arc;
 
+use cairn_ebpf::interpreted::Language;
 use cairn_resolve::Time;
 use cairn_unwind_tables::mix;
 
-use crate::world::{CALLS, World, whole};
+use crate::{
+    code::PYTHON,
+    world::{CALLS, World, whole},
+};
 
 #[test]
 fn the_first_sample_is_whole_and_teaches_the_kernel() {
@@ -13,6 +17,18 @@ fn the_first_sample_is_whole_and_teaches_the_kernel() {
     world.host.start(1, &[1, 2]);
     assert_eq!(world.resolve(1, &CALLS), whole(1, 2));
     assert_eq!(world.host.tasks[&1].entry.unwrap().set.span_count, 2);
+}
+
+#[test]
+fn a_process_that_ends_after_one_sample_shows_the_kernel_its_interpreter() {
+    for (library, expected) in [(2, None), (PYTHON, Some((1, Language::PYTHON)))] {
+        let mut world = World::new();
+        world.host.start(1, &[1, library]);
+        world.sample(1, &CALLS);
+        world.host.exit(1);
+        world.answer_all();
+        assert_eq!(world.program.map(|it| (it.loaded.key, it.interpreter.language)), expected);
+    }
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use cairn_ebpf::mapping_set::ARENA_BYTES;
+use cairn_ebpf::{interpreted::Program, mapping_set::ARENA_BYTES};
 use cairn_objects::DebugPlace;
 use cairn_profile::{Frame, FrameKind, Labels, Reason, Sample};
 use cairn_resolve::{
@@ -55,6 +55,8 @@ pub struct World {
     pub given_up: (Vec<u64>, u64),
     /// The program whose processes do not wake the daemon, or zero.
     pub familiar: u64,
+    /// The last program whose interpreter the kernel has been told of.
+    pub program: Option<Program>,
 }
 
 impl World {
@@ -97,6 +99,7 @@ impl World {
             delivered: Vec::new(),
             given_up: Default::default(),
             familiar: 0,
+            program: None,
         }
     }
 
@@ -131,6 +134,7 @@ impl World {
                 Command::SetProcess { global_pid, entry, .. } => {
                     self.host.tasks.entry(global_pid).and_modify(|task| task.entry = Some(entry));
                 }
+                Command::SetProgram(program) => self.program = Some(program),
                 Command::SetFamiliar(_, program) => self.familiar = program,
                 Command::WalkAgain(tasks, lost) => {
                     self.given_up.0.extend(tasks);
